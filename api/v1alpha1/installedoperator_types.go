@@ -1,0 +1,167 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// API is a kind that an operator provides or needs.
+type API struct {
+	// group is empty for the core group.
+	// +optional
+	Group string `json:"group,omitempty"`
+	// version is the API's version.
+	Version string `json:"version"`
+	// kind is the API's kind.
+	Kind string `json:"kind"`
+	// plural is the resource's name, where it is known.
+	// +optional
+	Plural string `json:"plural,omitempty"`
+}
+
+// Property is one of a bundle's OLM properties.
+type Property struct {
+	// type is the property's type, such as olm.package.
+	Type string `json:"type"`
+	// value is its JSON, kept as text so that 4.10 does not become 4.1.
+	Value string `json:"value"`
+}
+
+// Update is a version that the installed one can reach.
+type Update struct {
+	// name is the name of its ClusterServiceVersion.
+	Name string `json:"name"`
+	// version is its version.
+	Version string `json:"version"`
+	// channel is the channel that leads to it.
+	Channel string `json:"channel"`
+	// steps is how many upgrades it takes at the least.
+	Steps int32 `json:"steps"`
+	// outsidePin is true when the Subscription's version pin rules it out.
+	// +optional
+	OutsidePin bool `json:"outsidePin,omitempty"`
+	// maxOpenShiftVersion is its olm.maxOpenShiftVersion as written; repeated ones
+	// are joined by commas. It is absent when there is no limit.
+	// +optional
+	MaxOpenShiftVersion *string `json:"maxOpenShiftVersion,omitempty"`
+	// maxKubernetesVersion is its operatorhub.io/ui-metadata-max-k8s-version as written.
+	// +optional
+	MaxKubernetesVersion string `json:"maxKubernetesVersion,omitempty"`
+	// nativeAPIs are the built-in APIs that it needs.
+	// +listType=atomic
+	// +optional
+	NativeAPIs []API `json:"nativeAPIs,omitempty"`
+}
+
+// ObjectReference names an object that belongs to an operator.
+type ObjectReference struct {
+	// group is empty for the core group.
+	// +optional
+	Group string `json:"group,omitempty"`
+	// kind is the object's kind.
+	Kind string `json:"kind"`
+	// namespace is empty for a cluster-scoped object.
+	// +optional
+	Namespace string `json:"namespace,omitempty"`
+	// name is the object's name.
+	Name string `json:"name"`
+}
+
+// InstalledOperatorStatus describes one installed ClusterServiceVersion.
+type InstalledOperatorStatus struct {
+	// observedGeneration is the generation that this status describes.
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+
+	// conditions hold Ready, which is True while the operator runs.
+	// +listType=map
+	// +listMapKey=type
+	// +optional
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	// package is the operator's package, where it is known.
+	// +optional
+	Package string `json:"package,omitempty"`
+	// version is the ClusterServiceVersion's version.
+	// +optional
+	Version string `json:"version,omitempty"`
+	// phase is the ClusterServiceVersion's phase.
+	// +optional
+	Phase string `json:"phase,omitempty"`
+	// subscription names the Subscription that keeps it up to date.
+	// +optional
+	Subscription string `json:"subscription,omitempty"`
+	// channel is the channel that the Subscription follows.
+	// +optional
+	Channel string `json:"channel,omitempty"`
+	// catalogSourceRef is the catalog that the Subscription follows.
+	// +optional
+	CatalogSourceRef *CatalogSourceReference `json:"catalogSourceRef,omitempty"`
+	// versionPin is the Subscription's triptych.dev/version annotation.
+	// +optional
+	VersionPin string `json:"versionPin,omitempty"`
+	// planAwaitingApproval names the InstallPlan that holds the next update, if one does.
+	// +optional
+	PlanAwaitingApproval string `json:"planAwaitingApproval,omitempty"`
+
+	// providedAPIs are the CRDs and APIServices that it owns.
+	// +listType=atomic
+	// +optional
+	ProvidedAPIs []API `json:"providedAPIs,omitempty"`
+	// requiredAPIs are those that it needs from others.
+	// +listType=atomic
+	// +optional
+	RequiredAPIs []API `json:"requiredAPIs,omitempty"`
+	// properties are what the resolver knows about it.
+	// +listType=atomic
+	// +optional
+	Properties []Property `json:"properties,omitempty"`
+
+	// updatesKnown is true when the catalog could be read, so that an empty list
+	// of updates means that there are none.
+	// +optional
+	UpdatesKnown bool `json:"updatesKnown,omitempty"`
+	// updates are the reachable versions, pin or no pin: the followed channel's
+	// first, and within a channel the nearest first.
+	// +listType=atomic
+	// +optional
+	Updates []Update `json:"updates,omitempty"`
+	// updatesOmitted counts the reachable versions left out to bound the list.
+	// +optional
+	UpdatesOmitted int32 `json:"updatesOmitted,omitempty"`
+
+	// ownedObjects are the objects installed for it.
+	// +listType=atomic
+	// +optional
+	OwnedObjects []ObjectReference `json:"ownedObjects,omitempty"`
+	// skippedObjects are those of its bundle that wait for an API which the cluster lacks.
+	// +listType=atomic
+	// +optional
+	SkippedObjects []ObjectReference `json:"skippedObjects,omitempty"`
+}
+
+// InstalledOperator reports on the ClusterServiceVersion of the same name.
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:categories=triptych
+// +kubebuilder:printcolumn:name="Package",type=string,JSONPath=`.status.package`
+// +kubebuilder:printcolumn:name="Version",type=string,JSONPath=`.status.version`
+// +kubebuilder:printcolumn:name="Channel",type=string,JSONPath=`.status.channel`
+// +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name="Subscription",type=string,JSONPath=`.status.subscription`,priority=1
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+type InstalledOperator struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// status is written by the catalog component.
+	// +kubebuilder:default={"observedGeneration":-1}
+	// +optional
+	Status InstalledOperatorStatus `json:"status,omitzero"`
+}
+
+// InstalledOperatorList is a list of InstalledOperators.
+// +kubebuilder:object:root=true
+type InstalledOperatorList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []InstalledOperator `json:"items"`
+}

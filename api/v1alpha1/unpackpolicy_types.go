@@ -1,0 +1,205 @@
+package v1alpha1
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// UnpackStrategy is how an image's files are fetched.
+// +kubebuilder:validation:Enum=Auto;Direct;Job
+type UnpackStrategy string
+
+const (
+	// StrategyAuto pulls in process and, after a failure, through a Job as well.
+	StrategyAuto UnpackStrategy = "Auto"
+	// StrategyDirect pulls in the unpacker's own process.
+	StrategyDirect UnpackStrategy = "Direct"
+	// StrategyJob has a kubelet pull the image.
+	StrategyJob UnpackStrategy = "Job"
+)
+
+// UnpackPolicySpec says how images are pulled. A field that is left out or
+// empty is inherited, which is why none has a schema default.
+type UnpackPolicySpec struct {
+	// images are the image prefixes that the policy applies to. None means all.
+	// +kubebuilder:validation:MaxItems=256
+	// +kubebuilder:validation:items:MinLength=1
+	// +kubebuilder:validation:items:MaxLength=512
+	// +listType=atomic
+	// +optional
+	Images []string `json:"images,omitempty"`
+
+	// timeout bounds one attempt. 0s means none. The built-in default is 10m.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('0s')",message="must be a duration such as 90s or 10m, and not negative"
+	// +optional
+	Timeout *metav1.Duration `json:"timeout,omitempty"`
+
+	// retry spaces the attempts.
+	// +optional
+	Retry *RetryPolicy `json:"retry,omitempty"`
+
+	// strategy is Direct (in process), Job (through the kubelet) or Auto
+	// (Direct, then both). The built-in default is Auto.
+	// +optional
+	Strategy UnpackStrategy `json:"strategy,omitempty"`
+
+	// registry says how registries are reached.
+	// +optional
+	Registry *RegistryPolicy `json:"registry,omitempty"`
+
+	// job shapes the unpack Jobs.
+	// +optional
+	Job *JobPolicy `json:"job,omitempty"`
+}
+
+// RetryPolicy is a delay that doubles after each failure.
+// +kubebuilder:validation:XValidation:rule="!has(self.minInterval) || !has(self.maxInterval) || duration(self.minInterval) <= duration(self.maxInterval)",message="minInterval must not be above maxInterval"
+type RetryPolicy struct {
+	// minInterval is the delay after the first failure. The built-in default is 5s.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="duration(self) > duration('0s')",message="must be a duration such as 5s, and above zero"
+	// +optional
+	MinInterval *metav1.Duration `json:"minInterval,omitempty"`
+
+	// maxInterval is the longest delay. The built-in default is 5m.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="duration(self) > duration('0s')",message="must be a duration such as 5m, and above zero"
+	// +optional
+	MaxInterval *metav1.Duration `json:"maxInterval,omitempty"`
+
+	// maxAttempts is how many attempts are made. 0, the built-in default, means no limit.
+	// +kubebuilder:validation:Minimum=0
+	// +optional
+	MaxAttempts *int32 `json:"maxAttempts,omitempty"`
+}
+
+// RegistryPolicy says how registries are reached.
+type RegistryPolicy struct {
+	// pullSecrets name Docker config Secrets in the policy's namespace.
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:items:MaxLength=253
+	// +kubebuilder:validation:items:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
+	// +listType=atomic
+	// +optional
+	PullSecrets []string `json:"pullSecrets,omitempty"`
+
+	// mirrors are tried in order before the image's own registry. Each is a host
+	// with an optional port and path, and takes the place of the image's host.
+	// +kubebuilder:validation:MaxItems=16
+	// +kubebuilder:validation:items:MaxLength=512
+	// +kubebuilder:validation:items:Pattern=`^[^/\s]+(/[a-z0-9._-]+)*/?$`
+	// +listType=atomic
+	// +optional
+	Mirrors []string `json:"mirrors,omitempty"`
+
+	// caConfigMap names a ConfigMap in the policy's namespace whose PEM
+	// certificates are trusted beside the system's.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$`
+	// +optional
+	CAConfigMap string `json:"caConfigMap,omitempty"`
+
+	// insecure lists hosts, with an optional port, that may be reached over plain HTTP.
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:items:MaxLength=260
+	// +kubebuilder:validation:items:Pattern=`^[^/\s]+$`
+	// +listType=atomic
+	// +optional
+	Insecure []string `json:"insecure,omitempty"`
+
+	// allowed lists the image prefixes that may be pulled. None means all.
+	// The list in the system namespace binds every namespace.
+	// +kubebuilder:validation:MaxItems=256
+	// +kubebuilder:validation:items:MinLength=1
+	// +kubebuilder:validation:items:MaxLength=512
+	// +listType=atomic
+	// +optional
+	Allowed []string `json:"allowed,omitempty"`
+}
+
+// JobPolicy shapes the unpack Jobs.
+type JobPolicy struct {
+	// nodeSelector chooses the pod's nodes. The built-in default is Linux nodes.
+	// +optional
+	NodeSelector map[string]string `json:"nodeSelector,omitempty"`
+
+	// tolerations are the pod's. The built-in default tolerates the four kubernetes.io/arch taints.
+	// +kubebuilder:validation:MaxItems=64
+	// +listType=atomic
+	// +optional
+	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
+
+	// resources apply to each container. The built-in default requests 10m and 50Mi.
+	// +optional
+	Resources *corev1.ResourceRequirements `json:"resources,omitempty"`
+
+	// priorityClassName is the pod's priority class.
+	// +kubebuilder:validation:MaxLength=253
+	// +optional
+	PriorityClassName string `json:"priorityClassName,omitempty"`
+
+	// runAsUser is the pod's user. The built-in default is 1001, and none where OpenShift assigns it.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=2147483647
+	// +optional
+	RunAsUser *int64 `json:"runAsUser,omitempty"`
+
+	// backoffLimit is how often one Job restarts its pod. The built-in default is 3.
+	// +kubebuilder:validation:Minimum=0
+	// +optional
+	BackoffLimit *int32 `json:"backoffLimit,omitempty"`
+
+	// retainFailed is how many failed Jobs are kept: the oldest and the newest.
+	// The built-in default is 5.
+	// +kubebuilder:validation:Minimum=0
+	// +optional
+	RetainFailed *int32 `json:"retainFailed,omitempty"`
+}
+
+// UnpackPolicyStatus says whether the policy is usable.
+type UnpackPolicyStatus struct {
+	// observedGeneration is the generation that this status describes.
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+
+	// conditions hold Ready, which is True when all that the policy names is there and readable.
+	// +listType=map
+	// +listMapKey=type
+	// +optional
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// UnpackPolicy says how bundle and catalog images are pulled.
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:categories=triptych
+// +kubebuilder:printcolumn:name="Strategy",type=string,JSONPath=`.spec.strategy`
+// +kubebuilder:printcolumn:name="Timeout",type=string,JSONPath=`.spec.timeout`
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+type UnpackPolicy struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// spec holds the settings.
+	// +optional
+	Spec UnpackPolicySpec `json:"spec,omitempty"`
+
+	// status is written by the unpacker.
+	// +kubebuilder:default={"observedGeneration":-1}
+	// +optional
+	Status UnpackPolicyStatus `json:"status,omitzero"`
+}
+
+// UnpackPolicyList is a list of UnpackPolicies.
+// +kubebuilder:object:root=true
+type UnpackPolicyList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []UnpackPolicy `json:"items"`
+}

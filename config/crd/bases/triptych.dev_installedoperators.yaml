@@ -1,0 +1,372 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: installedoperators.triptych.dev
+spec:
+  group: triptych.dev
+  names:
+    categories:
+    - triptych
+    kind: InstalledOperator
+    listKind: InstalledOperatorList
+    plural: installedoperators
+    singular: installedoperator
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.package
+      name: Package
+      type: string
+    - jsonPath: .status.version
+      name: Version
+      type: string
+    - jsonPath: .status.channel
+      name: Channel
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.subscription
+      name: Subscription
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: InstalledOperator reports on the ClusterServiceVersion of the
+          same name.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: status is written by the catalog component.
+            properties:
+              catalogSourceRef:
+                description: catalogSourceRef is the catalog that the Subscription
+                  follows.
+                properties:
+                  name:
+                    description: name is the CatalogSource's name.
+                    maxLength: 253
+                    minLength: 1
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                  namespace:
+                    description: namespace is the CatalogSource's namespace. It defaults
+                      to that of the referring object.
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                required:
+                - name
+                type: object
+              channel:
+                description: channel is the channel that the Subscription follows.
+                type: string
+              conditions:
+                description: conditions hold Ready, which is True while the operator
+                  runs.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: observedGeneration is the generation that this status
+                  describes.
+                format: int64
+                type: integer
+              ownedObjects:
+                description: ownedObjects are the objects installed for it.
+                items:
+                  description: ObjectReference names an object that belongs to an
+                    operator.
+                  properties:
+                    group:
+                      description: group is empty for the core group.
+                      type: string
+                    kind:
+                      description: kind is the object's kind.
+                      type: string
+                    name:
+                      description: name is the object's name.
+                      type: string
+                    namespace:
+                      description: namespace is empty for a cluster-scoped object.
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              package:
+                description: package is the operator's package, where it is known.
+                type: string
+              phase:
+                description: phase is the ClusterServiceVersion's phase.
+                type: string
+              planAwaitingApproval:
+                description: planAwaitingApproval names the InstallPlan that holds
+                  the next update, if one does.
+                type: string
+              properties:
+                description: properties are what the resolver knows about it.
+                items:
+                  description: Property is one of a bundle's OLM properties.
+                  properties:
+                    type:
+                      description: type is the property's type, such as olm.package.
+                      type: string
+                    value:
+                      description: value is its JSON, kept as text so that 4.10 does
+                        not become 4.1.
+                      type: string
+                  required:
+                  - type
+                  - value
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              providedAPIs:
+                description: providedAPIs are the CRDs and APIServices that it owns.
+                items:
+                  description: API is a kind that an operator provides or needs.
+                  properties:
+                    group:
+                      description: group is empty for the core group.
+                      type: string
+                    kind:
+                      description: kind is the API's kind.
+                      type: string
+                    plural:
+                      description: plural is the resource's name, where it is known.
+                      type: string
+                    version:
+                      description: version is the API's version.
+                      type: string
+                  required:
+                  - kind
+                  - version
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              requiredAPIs:
+                description: requiredAPIs are those that it needs from others.
+                items:
+                  description: API is a kind that an operator provides or needs.
+                  properties:
+                    group:
+                      description: group is empty for the core group.
+                      type: string
+                    kind:
+                      description: kind is the API's kind.
+                      type: string
+                    plural:
+                      description: plural is the resource's name, where it is known.
+                      type: string
+                    version:
+                      description: version is the API's version.
+                      type: string
+                  required:
+                  - kind
+                  - version
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              skippedObjects:
+                description: skippedObjects are those of its bundle that wait for
+                  an API which the cluster lacks.
+                items:
+                  description: ObjectReference names an object that belongs to an
+                    operator.
+                  properties:
+                    group:
+                      description: group is empty for the core group.
+                      type: string
+                    kind:
+                      description: kind is the object's kind.
+                      type: string
+                    name:
+                      description: name is the object's name.
+                      type: string
+                    namespace:
+                      description: namespace is empty for a cluster-scoped object.
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              subscription:
+                description: subscription names the Subscription that keeps it up
+                  to date.
+                type: string
+              updates:
+                description: |-
+                  updates are the reachable versions, pin or no pin: the followed channel's
+                  first, and within a channel the nearest first.
+                items:
+                  description: Update is a version that the installed one can reach.
+                  properties:
+                    channel:
+                      description: channel is the channel that leads to it.
+                      type: string
+                    maxKubernetesVersion:
+                      description: maxKubernetesVersion is its operatorhub.io/ui-metadata-max-k8s-version
+                        as written.
+                      type: string
+                    maxOpenShiftVersion:
+                      description: |-
+                        maxOpenShiftVersion is its olm.maxOpenShiftVersion as written; repeated ones
+                        are joined by commas. It is absent when there is no limit.
+                      type: string
+                    name:
+                      description: name is the name of its ClusterServiceVersion.
+                      type: string
+                    nativeAPIs:
+                      description: nativeAPIs are the built-in APIs that it needs.
+                      items:
+                        description: API is a kind that an operator provides or needs.
+                        properties:
+                          group:
+                            description: group is empty for the core group.
+                            type: string
+                          kind:
+                            description: kind is the API's kind.
+                            type: string
+                          plural:
+                            description: plural is the resource's name, where it is
+                              known.
+                            type: string
+                          version:
+                            description: version is the API's version.
+                            type: string
+                        required:
+                        - kind
+                        - version
+                        type: object
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    outsidePin:
+                      description: outsidePin is true when the Subscription's version
+                        pin rules it out.
+                      type: boolean
+                    steps:
+                      description: steps is how many upgrades it takes at the least.
+                      format: int32
+                      type: integer
+                    version:
+                      description: version is its version.
+                      type: string
+                  required:
+                  - channel
+                  - name
+                  - steps
+                  - version
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              updatesKnown:
+                description: |-
+                  updatesKnown is true when the catalog could be read, so that an empty list
+                  of updates means that there are none.
+                type: boolean
+              updatesOmitted:
+                description: updatesOmitted counts the reachable versions left out
+                  to bound the list.
+                format: int32
+                type: integer
+              version:
+                description: version is the ClusterServiceVersion's version.
+                type: string
+              versionPin:
+                description: versionPin is the Subscription's triptych.dev/version
+                  annotation.
+                type: string
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
