@@ -1,0 +1,22 @@
+// Command catalog installs operators from catalogs and keeps them up to date.
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
+
+	"triptych.dev/triptych/controllers/catalog"
+	"triptych.dev/triptych/internal/cli"
+	"triptych.dev/triptych/internal/component"
+)
+
+func main() { cli.Main(command()) }
+
+func command() *cobra.Command {
+	opts := catalog.DefaultOptions()
+	root := component.Command(component.Catalog, "Install operators from catalogs and keep them up to date", &opts.Options,
+		func(ctx context.Context, cfg *rest.Config) error { return catalog.Run(ctx, cfg, opts) })
+	return root
+}

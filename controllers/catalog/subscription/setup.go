@@ -1,0 +1,7 @@
+// Package subscription decides what each Subscription installs next.
+package subscription
+
+import "triptych.dev/triptych/controllers/catalog/wiring"
+
+// Setup adds the package's controllers to the manager.
+func Setup(wiring.Env) error { return nil }

@@ -1,0 +1,19 @@
+// Package wiring holds what the catalog component's controllers are set up with.
+package wiring
+
+import (
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"triptych.dev/triptych/internal/component"
+)
+
+// Env is shared by all controllers of one run.
+type Env struct {
+	component.Options
+
+	Manager manager.Manager
+	// Catalogs holds the content of every CatalogSource.
+	Catalogs *Catalogs
+	// Observing, when not empty, says why only Triptych's own kinds may be written.
+	Observing string
+}

@@ -1,0 +1,53 @@
+package olm
+
+import (
+	"encoding/json"
+	"fmt"
+)
+
+// Property types.
+const (
+	PropertyPackage             = "olm.package"
+	PropertyPackageRequired     = "olm.package.required"
+	PropertyGVK                 = "olm.gvk"
+	PropertyGVKRequired         = "olm.gvk.required"
+	PropertyLabel               = "olm.label"
+	PropertyLabelRequired       = "olm.label.required"
+	PropertyConstraint          = "olm.constraint"
+	PropertyDeprecated          = "olm.deprecated"
+	PropertyMaxOpenShiftVersion = "olm.maxOpenShiftVersion"
+)
+
+// Property is a typed fact about a bundle. Its value stays JSON text, so that a bare 4.10 is not read as 4.1.
+type Property struct {
+	Type  string          `json:"type"`
+	Value json.RawMessage `json:"value"`
+}
+
+// Text returns a string value without its quotes, and any other value as written.
+func (p Property) Text() string {
+	var text string
+	if json.Unmarshal(p.Value, &text) != nil {
+		return string(p.Value)
+	}
+	return text
+}
+
+type propertyList struct {
+	Properties []Property `json:"properties"`
+}
+
+// ParseProperties reads the value of AnnotationProperties.
+func ParseProperties(annotation string) ([]Property, error) {
+	var list propertyList
+	if err := json.Unmarshal([]byte(annotation), &list); err != nil {
+		return nil, fmt.Errorf("annotation %s is not a JSON object with a list of properties: %w", AnnotationProperties, err)
+	}
+	return list.Properties, nil
+}
+
+// FormatProperties returns the value of AnnotationProperties.
+func FormatProperties(properties []Property) (string, error) {
+	text, err := json.Marshal(propertyList{Properties: append([]Property{}, properties...)})
+	return string(text), err
+}
