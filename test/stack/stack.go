@@ -1,0 +1,35 @@
+// Package stack runs the components inside a test process, each under its own generated roles.
+package stack
+
+import (
+	"context"
+
+	"triptych.dev/triptych/controllers/catalog"
+	"triptych.dev/triptych/controllers/unpacker"
+	"triptych.dev/triptych/controllers/upgradegate"
+	"triptych.dev/triptych/internal/component"
+	"triptych.dev/triptych/test/suite"
+)
+
+// Start runs one component with its default options.
+func Start(c *suite.Cluster, name component.Name) (stop func()) {
+	return c.Go(func(ctx context.Context) error {
+		cfg := c.ConfigOf(name)
+		switch name {
+		case component.Unpacker:
+			return unpacker.Run(ctx, cfg, unpacker.DefaultOptions())
+		case component.Catalog:
+			return catalog.Run(ctx, cfg, catalog.DefaultOptions())
+		default:
+			return upgradegate.Run(ctx, cfg, upgradegate.DefaultOptions())
+		}
+	})
+}
+
+// StartAll runs all three components, and the stand-in for nodes.
+func StartAll(c *suite.Cluster) {
+	c.Go(c.RunStandIn)
+	for _, name := range component.All {
+		Start(c, name)
+	}
+}
