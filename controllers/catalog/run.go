@@ -39,7 +39,7 @@ func run(ctx context.Context, cfg *rest.Config, opts Options, observing string) 
 	if err != nil {
 		return err
 	}
-	env := wiring.Env{Options: opts.Options, Manager: mgr, Catalogs: &wiring.Catalogs{}, Observing: observing}
+	env := wiring.Env{Options: opts.Options, Manager: mgr, Catalogs: &wiring.Catalogs{}, Inventory: &wiring.Inventory{}, Observing: observing}
 	setups := []func(wiring.Env) error{sources.Setup, installed.Setup}
 	if observing == "" {
 		setups = append(setups, group.Setup, subscription.Setup, install.Setup, opcondition.Setup, sweep.Setup)

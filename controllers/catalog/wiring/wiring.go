@@ -14,6 +14,8 @@ type Env struct {
 	Manager manager.Manager
 	// Catalogs holds the content of every CatalogSource.
 	Catalogs *Catalogs
+	// Inventory holds the objects of every CSV.
+	Inventory *Inventory
 	// Observing, when not empty, says why only Triptych's own kinds may be written.
 	Observing string
 }
