@@ -82,16 +82,20 @@ func Holds(csv *operatorsv1alpha1.ClusterServiceVersion, group *operatorsv1.Oper
 // Of two overlapping groups, the one that holds an API keeps it. If both do, as
 // when their targets grow together, a static group wins, then the older, then the first by name.
 func Conflict(csv *operatorsv1alpha1.ClusterServiceVersion, group *operatorsv1.OperatorGroup, all []operatorsv1.OperatorGroup) *Problem {
-	wanted, held := Provided(csv), Held(group)
+	return conflict(Provided(csv), Held(group), group, all)
+}
+
+func conflict(wanted, held []API, group *operatorsv1.OperatorGroup, all []operatorsv1.OperatorGroup) *Problem {
+	missing := slices.DeleteFunc(slices.Clone(wanted), func(api API) bool { return has(held, api) })
 	if rival, api := strongestRival(wanted, held, group, all); rival != nil {
 		reason := operatorsv1alpha1.CSVReasonInterOperatorGroupOwnerConflict
-		if group.Spec.StaticProvidedAPIs && Holds(csv, group) {
+		if group.Spec.StaticProvidedAPIs && len(missing) == 0 {
 			reason = operatorsv1alpha1.CSVReasonCannotModifyStaticOperatorGroupProvidedAPIs
 		}
 		return problem(reason, "OperatorGroup %s/%s already provides %s in namespaces that OperatorGroup %s also covers; remove one provider, or separate the groups' targets",
 			rival.Namespace, rival.Name, api, group.Name)
 	}
-	if missing := slices.DeleteFunc(wanted, func(api API) bool { return has(held, api) }); group.Spec.StaticProvidedAPIs && len(missing) > 0 {
+	if group.Spec.StaticProvidedAPIs && len(missing) > 0 {
 		return problem(operatorsv1alpha1.CSVReasonCannotModifyStaticOperatorGroupProvidedAPIs,
 			"OperatorGroup %s has staticProvidedAPIs; add %s to its annotation %s", group.Name, Join(missing), operatorsv1.OperatorGroupProvidedAPIsAnnotationKey)
 	}
@@ -128,10 +132,10 @@ func Claims(group *operatorsv1.OperatorGroup, csvs []*operatorsv1alpha1.ClusterS
 	_, several := Only(group.Namespace, all)
 	var claims []API
 	for _, csv := range csvs {
-		if csv.IsCopied() || Conflict(csv, group, all) != nil {
+		apis := Provided(csv)
+		if csv.IsCopied() || conflict(apis, held, group, all) != nil {
 			continue
 		}
-		apis := Provided(csv)
 		if several != nil || Supports(csv, group) != nil {
 			// It gains nothing, but its pods may still run, so it keeps what it has.
 			apis = slices.DeleteFunc(apis, func(api API) bool { return !has(held, api) })

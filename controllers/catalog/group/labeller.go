@@ -1,0 +1,81 @@
+package group
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+
+	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"triptych.dev/triptych/internal/component"
+	"triptych.dev/triptych/internal/opgroup"
+)
+
+// +kubebuilder:rbac:groups="",resources=namespaces,verbs=get;list;watch;patch
+
+// labeller marks the namespaces that groups list, so that webhooks can select them.
+type labeller struct {
+	client client.Client
+	cache  client.Reader
+}
+
+func (r *labeller) setup(mgr manager.Manager) error {
+	return builder.ControllerManagedBy(mgr).Named("operatorgroup-labels").
+		WithOptions(component.ControllerOptions(4)).
+		For(namespaceMetadata(), builder.WithPredicates(predicate.LabelChangedPredicate{})).
+		Watches(&operatorsv1.OperatorGroup{}, handler.EnqueueRequestsFromMapFunc(targetsOf)).
+		Complete(r)
+}
+
+func targetsOf(_ context.Context, obj client.Object) (requests []reconcile.Request) {
+	for _, name := range targetKeys(obj) {
+		requests = append(requests, reconcile.Request{NamespacedName: types.NamespacedName{Name: name}})
+	}
+	return requests
+}
+
+func (r *labeller) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	namespace := namespaceMetadata()
+	if err := r.client.Get(ctx, req.NamespacedName, namespace); err != nil {
+		return reconcile.Result{}, client.IgnoreNotFound(err)
+	}
+	var targeting operatorsv1.OperatorGroupList
+	if err := r.cache.List(ctx, &targeting, client.MatchingFields{byTarget: req.Name}, client.UnsafeDisableDeepCopy); err != nil {
+		return reconcile.Result{}, err
+	}
+	changes := labelChanges(req.Name, namespace.Labels, targeting.Items)
+	if len(changes) == 0 {
+		return reconcile.Result{}, nil
+	}
+	patch, err := json.Marshal(map[string]map[string]map[string]*string{"metadata": {"labels": changes}})
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{}, client.IgnoreNotFound(r.client.Patch(ctx, namespace, client.RawPatch(types.MergePatchType, patch)))
+}
+
+// labelChanges returns the labels to set, and with nil those to remove. A
+// selector's targets need no label, but keep one that OLM gave them.
+func labelChanges(namespace string, labels map[string]string, targeting []operatorsv1.OperatorGroup) map[string]*string {
+	changes := map[string]*string{}
+	for key := range labels {
+		if operatorsv1.IsOperatorGroupLabel(key) {
+			changes[key] = nil
+		}
+	}
+	for i := range targeting {
+		key := opgroup.TargetLabel(&targeting[i])
+		delete(changes, key)
+		if value, set := labels[key]; (!set || value != "") && slices.Contains(targeting[i].Spec.TargetNamespaces, namespace) {
+			changes[key] = new("")
+		}
+	}
+	return changes
+}
