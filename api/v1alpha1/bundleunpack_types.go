@@ -2,6 +2,37 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+// AnnotationRetry on a BundleUnpack that is not Ready starts another attempt whenever its value changes.
+const AnnotationRetry = "triptych.dev/retry"
+
+// Reasons of a BundleUnpack's Ready condition. A failed pull has its cause as the reason.
+const (
+	// ReasonUnpacked means that the content is stored and whole.
+	ReasonUnpacked = "Unpacked"
+	// ReasonPulling means that the first attempt is under way.
+	ReasonPulling = "Pulling"
+	// ReasonRebuilding means that stored content was deleted or altered, and is being pulled again.
+	ReasonRebuilding = "Rebuilding"
+	// ReasonCatalogSourceMissing means that the CatalogSource does not exist yet.
+	ReasonCatalogSourceMissing = "CatalogSourceMissing"
+	// ReasonCatalogSourceForbidden means that the CatalogSource is in neither the request's nor the global namespace.
+	ReasonCatalogSourceForbidden = "CatalogSourceForbidden"
+	// ReasonImageNotAllowed means that registry.allowed rules the image out.
+	ReasonImageNotAllowed = "ImageNotAllowed"
+	// ReasonInvalidBundle means that the image is no valid bundle, or is past a limit.
+	ReasonInvalidBundle = "InvalidBundle"
+	// ReasonAttemptsExhausted means that retry.maxAttempts attempts have failed.
+	ReasonAttemptsExhausted = "AttemptsExhausted"
+	// ReasonStoreFailed means that the API server refuses the content's ConfigMaps.
+	ReasonStoreFailed = "StoreFailed"
+	// ReasonJobNotStarted means that the Job or its pod cannot be created.
+	ReasonJobNotStarted = "JobNotStarted"
+	// ReasonJobIncomplete means that the Job has not finished.
+	ReasonJobIncomplete = "JobIncomplete"
+	// ReasonJobFailed means that the latest Job failed, and that another will follow.
+	ReasonJobFailed = "JobFailed"
+)
+
 // BundleUnpackSpec names the image to unpack.
 type BundleUnpackSpec struct {
 	// image is the bundle image, by tag or digest. A tag is resolved once for each request.
@@ -51,6 +82,24 @@ type UnpackFailure struct {
 	Strategy UnpackStrategy `json:"strategy,omitempty"`
 	// time is when it failed.
 	Time metav1.Time `json:"time"`
+}
+
+// UnpackJobStatus says how the request's Jobs have fared.
+type UnpackJobStatus struct {
+	// namespace holds the Jobs.
+	Namespace string `json:"namespace"`
+	// name is that of the latest Job.
+	// +optional
+	Name string `json:"name,omitempty"`
+	// cause is what last held up a Job's pod. It outlives the pod.
+	// +optional
+	Cause string `json:"cause,omitempty"`
+	// failures counts the Jobs that failed.
+	// +optional
+	Failures int32 `json:"failures,omitempty"`
+	// lastFailure is why the latest of them failed.
+	// +optional
+	LastFailure *UnpackFailure `json:"lastFailure,omitempty"`
 }
 
 // Setting is one policy field as it applies to a request.
@@ -103,6 +152,15 @@ type BundleUnpackStatus struct {
 	// lastFailure is why the latest failed attempt failed.
 	// +optional
 	LastFailure *UnpackFailure `json:"lastFailure,omitempty"`
+
+	// job is present while Jobs work on the request.
+	// +optional
+	Job *UnpackJobStatus `json:"job,omitempty"`
+
+	// observedInputs is an opaque hash of the settings and Secret versions that the
+	// last failure happened under. When they change, the next attempt starts at once.
+	// +optional
+	ObservedInputs string `json:"observedInputs,omitempty"`
 
 	// settings are the policy fields in force, each with where it came from.
 	// +listType=map

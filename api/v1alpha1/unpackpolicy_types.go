@@ -135,7 +135,7 @@ type JobPolicy struct {
 
 	// resources apply to each container. The built-in default requests 10m and 50Mi.
 	// +optional
-	Resources *corev1.ResourceRequirements `json:"resources,omitempty"`
+	Resources *JobResources `json:"resources,omitempty"`
 
 	// priorityClassName is the pod's priority class.
 	// +kubebuilder:validation:MaxLength=253
@@ -159,6 +159,37 @@ type JobPolicy struct {
 	// +optional
 	RetainFailed *int32 `json:"retainFailed,omitempty"`
 }
+
+// JobResources are the compute resources of each container of an unpack Job.
+type JobResources struct {
+	// requests are what the scheduler reserves.
+	// +kubebuilder:validation:MaxProperties=8
+	// +kubebuilder:validation:XValidation:rule="self.all(k, type(self[k]) == int ? self[k] >= 0 : isQuantity(self[k]) && !self[k].startsWith('-'))",message="must be quantities such as 10m or 50Mi, and not negative"
+	// +optional
+	Requests corev1.ResourceList `json:"requests,omitempty"`
+
+	// limits are the most that a container may use.
+	// +kubebuilder:validation:MaxProperties=8
+	// +kubebuilder:validation:XValidation:rule="self.all(k, type(self[k]) == int ? self[k] >= 0 : isQuantity(self[k]) && !self[k].startsWith('-'))",message="must be quantities such as 10m or 50Mi, and not negative"
+	// +optional
+	Limits corev1.ResourceList `json:"limits,omitempty"`
+}
+
+// Reasons of an UnpackPolicy's Ready condition.
+const (
+	// ReasonUsable means that all that the policy names is there and readable.
+	ReasonUsable = "Usable"
+	// ReasonSecretMissing means that a pull secret does not exist.
+	ReasonSecretMissing = "SecretMissing"
+	// ReasonSecretInvalid means that a pull secret holds no Docker config.
+	ReasonSecretInvalid = "SecretInvalid"
+	// ReasonCAMissing means that the CA's ConfigMap does not exist.
+	ReasonCAMissing = "CAConfigMapMissing"
+	// ReasonCAInvalid means that the CA's ConfigMap holds no PEM certificate.
+	ReasonCAInvalid = "CAConfigMapInvalid"
+	// ReasonJobsUnavailable means that the strategy is Job and the unpacker does not know its own image.
+	ReasonJobsUnavailable = "JobsUnavailable"
+)
 
 // UnpackPolicyStatus says whether the policy is usable.
 type UnpackPolicyStatus struct {

@@ -207,6 +207,51 @@ spec:
               digest:
                 description: digest is the image's.
                 type: string
+              job:
+                description: job is present while Jobs work on the request.
+                properties:
+                  cause:
+                    description: cause is what last held up a Job's pod. It outlives
+                      the pod.
+                    type: string
+                  failures:
+                    description: failures counts the Jobs that failed.
+                    format: int32
+                    type: integer
+                  lastFailure:
+                    description: lastFailure is why the latest of them failed.
+                    properties:
+                      message:
+                        description: message is the cause and the remedy.
+                        type: string
+                      reason:
+                        description: reason is the cause in one word.
+                        type: string
+                      strategy:
+                        description: strategy is the one that failed.
+                        enum:
+                        - Auto
+                        - Direct
+                        - Job
+                        type: string
+                      time:
+                        description: time is when it failed.
+                        format: date-time
+                        type: string
+                    required:
+                    - message
+                    - reason
+                    - time
+                    type: object
+                  name:
+                    description: name is that of the latest Job.
+                    type: string
+                  namespace:
+                    description: namespace holds the Jobs.
+                    type: string
+                required:
+                - namespace
+                type: object
               lastFailure:
                 description: lastFailure is why the latest failed attempt failed.
                 properties:
@@ -241,6 +286,11 @@ spec:
                   describes.
                 format: int64
                 type: integer
+              observedInputs:
+                description: |-
+                  observedInputs is an opaque hash of the settings and Secret versions that the
+                  last failure happened under. When they change, the next attempt starts at once.
+                type: string
               settings:
                 description: settings are the policy fields in force, each with where
                   it came from.

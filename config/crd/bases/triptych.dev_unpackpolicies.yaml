@@ -90,37 +90,6 @@ spec:
                     description: resources apply to each container. The built-in default
                       requests 10m and 50Mi.
                     properties:
-                      claims:
-                        description: |-
-                          Claims lists the names of resources, defined in spec.resourceClaims,
-                          that are used by this container.
-
-                          This field depends on the
-                          DynamicResourceAllocation feature gate.
-
-                          This field is immutable. It can only be set for containers.
-                        items:
-                          description: ResourceClaim references one entry in PodSpec.ResourceClaims.
-                          properties:
-                            name:
-                              description: |-
-                                Name must match the name of one entry in pod.spec.resourceClaims of
-                                the Pod where this field is used. It makes that resource available
-                                inside a container.
-                              type: string
-                            request:
-                              description: |-
-                                Request is the name chosen for a request in the referenced claim.
-                                If empty, everything from the claim is made available, otherwise
-                                only the result of this request.
-                              type: string
-                          required:
-                          - name
-                          type: object
-                        type: array
-                        x-kubernetes-list-map-keys:
-                        - name
-                        x-kubernetes-list-type: map
                       limits:
                         additionalProperties:
                           anyOf:
@@ -128,10 +97,14 @@ spec:
                           - type: string
                           pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                           x-kubernetes-int-or-string: true
-                        description: |-
-                          Limits describes the maximum amount of compute resources allowed.
-                          More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/
+                        description: limits are the most that a container may use.
+                        maxProperties: 8
                         type: object
+                        x-kubernetes-validations:
+                        - message: must be quantities such as 10m or 50Mi, and not
+                            negative
+                          rule: 'self.all(k, type(self[k]) == int ? self[k] >= 0 :
+                            isQuantity(self[k]) && !self[k].startsWith(''-''))'
                       requests:
                         additionalProperties:
                           anyOf:
@@ -139,12 +112,14 @@ spec:
                           - type: string
                           pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                           x-kubernetes-int-or-string: true
-                        description: |-
-                          Requests describes the minimum amount of compute resources required.
-                          If Requests is omitted for a container, it defaults to Limits if that is explicitly specified,
-                          otherwise to an implementation-defined value. Requests cannot exceed Limits.
-                          More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/
+                        description: requests are what the scheduler reserves.
+                        maxProperties: 8
                         type: object
+                        x-kubernetes-validations:
+                        - message: must be quantities such as 10m or 50Mi, and not
+                            negative
+                          rule: 'self.all(k, type(self[k]) == int ? self[k] >= 0 :
+                            isQuantity(self[k]) && !self[k].startsWith(''-''))'
                     type: object
                   retainFailed:
                     description: |-
