@@ -1,0 +1,108 @@
+package image
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+)
+
+// Credential is one entry of a Docker config.
+type Credential struct {
+	// Registry is a host with an optional port and path. Each part of the host may hold wildcards.
+	Registry string
+
+	Username, Password           string
+	IdentityToken, RegistryToken string
+}
+
+// String keeps the secrets out of anything that prints a Credential.
+func (c Credential) String() string { return "credential for " + c.Registry }
+
+type dockerEntry struct {
+	Auth          string `json:"auth"`
+	Username      string `json:"username"`
+	Password      string `json:"password"`
+	IdentityToken string `json:"identitytoken"`
+	RegistryToken string `json:"registrytoken"`
+}
+
+// ParseDockerConfig reads a .dockerconfigjson or a legacy .dockercfg. Its errors quote no secret.
+func ParseDockerConfig(data []byte) ([]Credential, error) {
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	var config struct {
+		Auths map[string]dockerEntry `json:"auths"`
+	}
+	if json.Unmarshal(data, &config) != nil || config.Auths == nil && json.Unmarshal(data, &config.Auths) != nil {
+		return nil, errors.New("it is not a Docker config in JSON")
+	}
+	var credentials []Credential
+	for _, key := range slices.Sorted(maps.Keys(config.Auths)) {
+		entry := config.Auths[key]
+		c := Credential{normalRegistry(key), entry.Username, entry.Password, entry.IdentityToken, entry.RegistryToken}
+		if entry.Auth != "" {
+			pair, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.TrimSpace(entry.Auth), "="))
+			var found bool
+			if c.Username, c.Password, found = strings.Cut(string(pair), ":"); err != nil || !found {
+				return nil, fmt.Errorf("its auth field for %.100q is not user:password in base64", c.Registry)
+			}
+		}
+		if c != (Credential{Registry: c.Registry}) {
+			credentials = append(credentials, c)
+		}
+	}
+	return credentials, nil
+}
+
+// normalRegistry reduces the spellings of a config's key, such as https://index.docker.io/v1/, to host[/path].
+func normalRegistry(key string) string {
+	key = strings.TrimPrefix(strings.TrimPrefix(key, "https://"), "http://")
+	host, prefix, _ := strings.Cut(key, "/")
+	prefix = strings.TrimSuffix(prefix, "/") + "/"
+	if strings.HasPrefix(prefix, "v1/") || strings.HasPrefix(prefix, "v2/") {
+		prefix = prefix[len("v1/"):]
+	}
+	if host = strings.ToLower(host); host == "index.docker.io" || host == "registry-1.docker.io" {
+		host = dockerHub
+	}
+	return strings.TrimRight(host+"/"+prefix, "/")
+}
+
+// matching returns the credentials for ref in the kubelet's order: the most specific first, and else as given.
+func matching(credentials []Credential, ref Reference) []authn.Authenticator {
+	credentials = slices.Clone(credentials)
+	slices.SortStableFunc(credentials, func(a, b Credential) int { return strings.Compare(b.Registry, a.Registry) })
+	var found []authn.Authenticator
+	for _, c := range slices.Compact(credentials) {
+		if c.covers(ref) {
+			found = append(found, authn.FromConfig(authn.AuthConfig{
+				Username: c.Username, Password: c.Password, IdentityToken: c.IdentityToken, RegistryToken: c.RegistryToken,
+			}))
+		}
+	}
+	return found
+}
+
+func (c Credential) covers(ref Reference) bool {
+	pattern, prefix, _ := strings.Cut(normalRegistry(c.Registry), "/")
+	patternName, patternPort := splitPort(pattern)
+	name, port := splitPort(normalRegistry(ref.Host))
+	// With slashes for dots, a wildcard stays within one part of the name.
+	matched, _ := path.Match(strings.ReplaceAll(patternName, ".", "/"), strings.ReplaceAll(name, ".", "/"))
+	return matched && port == patternPort && strings.HasPrefix(ref.Path, prefix)
+}
+
+func splitPort(host string) (name, port string) {
+	if name, port, err := net.SplitHostPort(host); err == nil {
+		return name, port
+	}
+	return strings.Trim(host, "[]"), ""
+}
