@@ -8,6 +8,16 @@ const ClusterGateName = "cluster"
 // ConditionUpgradeable is an UpgradeGate's verdict.
 const ConditionUpgradeable = "Upgradeable"
 
+// Reasons of an UpgradeGate's Upgradeable condition.
+const (
+	// ReasonOperatorsCompatible means that every operator permits the target.
+	ReasonOperatorsCompatible = "OperatorsCompatible"
+	// ReasonIncompatibleOperatorsInstalled means that there are blockers.
+	ReasonIncompatibleOperatorsInstalled = "IncompatibleOperatorsInstalled"
+	// ReasonErrorCheckingOperatorCompatibility means that the gate cannot tell, and so stays closed.
+	ReasonErrorCheckingOperatorCompatibility = "ErrorCheckingOperatorCompatibility"
+)
+
 // Platform is whose release numbers a gate speaks of.
 // +kubebuilder:validation:Enum=OpenShift;Kubernetes
 type Platform string
@@ -21,7 +31,7 @@ const (
 
 // UpgradeGateSpec is the upgrade in question. What is left out is taken from the cluster.
 type UpgradeGateSpec struct {
-	// platform is OpenShift or Kubernetes. It is detected if left out.
+	// platform is OpenShift or Kubernetes. If left out, it follows from the versions given, or else is detected.
 	// +optional
 	Platform Platform `json:"platform,omitempty"`
 
@@ -46,6 +56,9 @@ type Blocker struct {
 	// maxVersion is the highest release that it permits, where that can be read.
 	// +optional
 	MaxVersion string `json:"maxVersion,omitempty"`
+	// invalid is true when it blocks because its limit cannot be read.
+	// +optional
+	Invalid bool `json:"invalid,omitempty"`
 	// message says why it blocks.
 	Message string `json:"message"`
 	// remedy says how to clear it. It is absent while the catalog component is off.
@@ -79,6 +92,7 @@ type UpgradeGateStatus struct {
 	// +optional
 	BlockerCount int32 `json:"blockerCount"`
 	// blockers are the operators that do not permit the upgrade, invalid ones first.
+	// At most 1,000 are listed.
 	// +listType=atomic
 	// +optional
 	Blockers []Blocker `json:"blockers,omitempty"`
@@ -94,6 +108,7 @@ type UpgradeGateStatus struct {
 // +kubebuilder:printcolumn:name="Target",type=string,JSONPath=`.status.targetVersion`
 // +kubebuilder:printcolumn:name="Upgradeable",type=string,JSONPath=`.status.conditions[?(@.type=="Upgradeable")].status`
 // +kubebuilder:printcolumn:name="Blockers",type=integer,JSONPath=`.status.blockerCount`
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Upgradeable")].reason`,priority=1
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 type UpgradeGate struct {
 	metav1.TypeMeta   `json:",inline"`

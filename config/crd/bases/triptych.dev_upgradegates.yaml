@@ -32,6 +32,10 @@ spec:
     - jsonPath: .status.blockerCount
       name: Blockers
       type: integer
+    - jsonPath: .status.conditions[?(@.type=="Upgradeable")].reason
+      name: Reason
+      priority: 1
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -68,8 +72,8 @@ spec:
                 maxLength: 128
                 type: string
               platform:
-                description: platform is OpenShift or Kubernetes. It is detected if
-                  left out.
+                description: platform is OpenShift or Kubernetes. If left out, it
+                  follows from the versions given, or else is detected.
                 enum:
                 - OpenShift
                 - Kubernetes
@@ -90,11 +94,16 @@ spec:
                 format: int32
                 type: integer
               blockers:
-                description: blockers are the operators that do not permit the upgrade,
-                  invalid ones first.
+                description: |-
+                  blockers are the operators that do not permit the upgrade, invalid ones first.
+                  At most 1,000 are listed.
                 items:
                   description: Blocker is an operator that does not permit the upgrade.
                   properties:
+                    invalid:
+                      description: invalid is true when it blocks because its limit
+                        cannot be read.
+                      type: boolean
                     maxVersion:
                       description: maxVersion is the highest release that it permits,
                         where that can be read.
