@@ -3,26 +3,76 @@ package upgradegate
 
 import (
 	"context"
+	"errors"
+	"os"
 
+	configv1 "github.com/openshift/api/config/v1"
+	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
+	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"triptych.dev/triptych/api/v1alpha1"
+	"triptych.dev/triptych/controllers/upgradegate/account"
 	"triptych.dev/triptych/internal/component"
+	"triptych.dev/triptych/internal/verdict"
 )
+
+// releaseVariable is how OpenShift tells its own components their release.
+const releaseVariable = "RELEASE_VERSION"
 
 // Options configure the component.
 type Options struct {
 	component.Options
+	// ReleaseVersion, if set, is the OpenShift release, whatever ClusterVersion says.
+	ReleaseVersion string
 }
 
 // DefaultOptions are the options when no flag is given.
-func DefaultOptions() Options { return Options{Options: component.DefaultOptions()} }
+func DefaultOptions() Options {
+	return Options{Options: component.DefaultOptions(), ReleaseVersion: os.Getenv(releaseVariable)}
+}
 
 // Run runs the controllers until ctx ends.
 func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
-	mgr, err := component.NewManager(cfg, component.UpgradeGate, opts.Options, manager.Options{})
+	mgr, err := component.NewManager(cfg, component.UpgradeGate, opts.Options, manager.Options{
+		Scheme: newScheme(),
+		Cache:  cache.Options{DefaultTransform: strip},
+	})
 	if err != nil {
 		return err
 	}
+	api, err := connect(mgr.GetConfig())
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(setupGates(mgr, api, opts), account.Setup(mgr, api)); err != nil {
+		return err
+	}
 	return mgr.Start(ctx)
+}
+
+func strip(obj any) (any, error) {
+	if o, ok := obj.(client.Object); ok {
+		o.SetManagedFields(nil)
+	}
+	return account.StripGroup(obj)
+}
+
+func newScheme() *runtime.Scheme {
+	s := runtime.NewScheme()
+	kinds := runtime.NewSchemeBuilder(v1alpha1.AddToScheme, operatorsv1.AddToScheme, configv1.Install)
+	utilruntime.Must(kinds.AddToScheme(s))
+	gv := operatorsv1alpha1.SchemeGroupVersion
+	s.AddKnownTypeWithName(gv.WithKind(operatorsv1alpha1.ClusterServiceVersionKind), &verdict.CSV{})
+	s.AddKnownTypeWithName(gv.WithKind(operatorsv1alpha1.ClusterServiceVersionKind+"List"), &verdict.CSVList{})
+	metav1.AddToGroupVersion(s, gv)
+	// Without it, the API server's errors about core kinds cannot be decoded.
+	metav1.AddToGroupVersion(s, metav1.Unversioned)
+	return s
 }

@@ -1,0 +1,94 @@
+package upgradegate
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	configv1 "github.com/openshift/api/config/v1"
+	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"triptych.dev/triptych/api/v1alpha1"
+	"triptych.dev/triptych/internal/component"
+	"triptych.dev/triptych/internal/verdict"
+)
+
+// The names keep every other ClusterOperator, OLM's included, out of reach.
+// +kubebuilder:rbac:groups=config.openshift.io,resources=clusteroperators,verbs=create
+// +kubebuilder:rbac:groups=config.openshift.io,resources=clusteroperators,verbs=get,resourceNames=triptych
+// +kubebuilder:rbac:groups=config.openshift.io,resources=clusteroperators/status,verbs=update,resourceNames=triptych
+
+const (
+	clusterOperatorName = "triptych"
+	// reasonAsExpected is OpenShift's customary reason for a healthy condition.
+	reasonAsExpected = "AsExpected"
+)
+
+// syncClusterOperator puts the cluster's verdict where the cluster-version-operator looks for it.
+func (r *gateReconciler) syncClusterOperator(ctx context.Context, v verdict.Verdict, known facts) error {
+	co := &configv1.ClusterOperator{ObjectMeta: metav1.ObjectMeta{Name: clusterOperatorName}}
+	if err := r.ensure(ctx, co); err != nil {
+		return fmt.Errorf("getting ClusterOperator %s: %w", co.Name, err)
+	}
+	before := co.Status
+	co.Status.Conditions = mirrorConditions(before.Conditions, v)
+	co.Status.Versions = []configv1.OperandVersion{
+		{Name: "operator", Version: cmp.Or(r.opts.ReleaseVersion, component.Version)},
+		{Name: clusterOperatorName, Version: component.Version},
+	}
+	co.Status.RelatedObjects = relatedObjects(r.opts.SystemNamespace, known)
+	if equality.Semantic.DeepEqual(before, co.Status) {
+		return nil
+	}
+	if err := r.client.Status().Update(ctx, co); err != nil {
+		return fmt.Errorf("updating ClusterOperator %s: %w", co.Name, err)
+	}
+	return nil
+}
+
+func mirrorConditions(before []configv1.ClusterOperatorStatusCondition, v verdict.Verdict) []configv1.ClusterOperatorStatusCondition {
+	var conditions []configv1.ClusterOperatorStatusCondition
+	add := func(conditionType configv1.ClusterStatusConditionType, holds bool, reason, message string) {
+		c := configv1.ClusterOperatorStatusCondition{
+			Type: conditionType, Status: configv1.ConditionFalse, Reason: reason, Message: message, LastTransitionTime: metav1.Now(),
+		}
+		if holds {
+			c.Status = configv1.ConditionTrue
+		}
+		for _, old := range before {
+			if old.Type == c.Type && old.Status == c.Status {
+				c.LastTransitionTime = old.LastTransitionTime
+			}
+		}
+		conditions = append(conditions, c)
+	}
+	add(configv1.OperatorAvailable, true, reasonAsExpected, "The upgrade gate is running.")
+	add(configv1.OperatorProgressing, false, reasonAsExpected, "Triptych is at version "+component.Version+".")
+	if v.Err != nil {
+		add(configv1.OperatorDegraded, true, v.Reason(), v.Summary())
+	} else {
+		add(configv1.OperatorDegraded, false, reasonAsExpected, "The verdict is up to date.")
+	}
+	add(configv1.OperatorUpgradeable, v.Upgradeable(), v.Reason(), v.Message())
+	return conditions
+}
+
+// relatedObjects are what `oc adm must-gather` collects for us.
+func relatedObjects(systemNamespace string, known facts) []configv1.ObjectReference {
+	var csvs []configv1.ObjectReference
+	for key := range known.operators.Items {
+		if key.Namespace == systemNamespace {
+			csvs = append(csvs, configv1.ObjectReference{
+				Group: operatorsv1alpha1.GroupName, Resource: "clusterserviceversions", Namespace: key.Namespace, Name: key.Name,
+			})
+		}
+	}
+	slices.SortFunc(csvs, func(a, b configv1.ObjectReference) int { return cmp.Compare(a.Name, b.Name) })
+	return append([]configv1.ObjectReference{
+		{Resource: "namespaces", Name: systemNamespace},
+		{Group: v1alpha1.GroupVersion.Group, Resource: "upgradegates", Name: v1alpha1.ClusterGateName},
+	}, csvs...)
+}
