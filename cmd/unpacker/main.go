@@ -18,5 +18,6 @@ func command() *cobra.Command {
 	opts := unpacker.DefaultOptions()
 	root := component.Command(component.Unpacker, "Turn bundle images into stored manifests", &opts.Options,
 		func(ctx context.Context, cfg *rest.Config) error { return unpacker.Run(ctx, cfg, opts) })
+	root.AddCommand(pullCommand())
 	return root
 }

@@ -49,3 +49,35 @@ func TestCorpus(t *testing.T) {
 		})
 	}
 }
+
+func corpusFiles(t testing.TB) (bundles map[string]bundle.Files, size int64) {
+	t.Helper()
+	bundles = map[string]bundle.Files{}
+	for _, row := range corpus.Rows(t) {
+		if row["objects"] == "0" {
+			continue
+		}
+		files, err := bundle.ReadDir(filepath.Join(corpus.Bundles(t), row["path"]))
+		if err != nil {
+			t.Fatal(err)
+		}
+		bundles[row["path"]] = files
+		for _, data := range files {
+			size += int64(len(data))
+		}
+	}
+	return bundles, size
+}
+
+func BenchmarkParseCorpus(b *testing.B) {
+	bundles, size := corpusFiles(b)
+	b.SetBytes(size)
+	b.ReportAllocs()
+	for b.Loop() {
+		for _, files := range bundles {
+			if _, err := bundle.FromFiles(files); err != nil {
+				b.Fatal(err)
+			}
+		}
+	}
+}

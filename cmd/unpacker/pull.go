@@ -1,0 +1,202 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/spf13/cobra"
+
+	"triptych.dev/triptych/internal/bundle"
+	"triptych.dev/triptych/internal/cli"
+	"triptych.dev/triptych/internal/content"
+	"triptych.dev/triptych/internal/image"
+	"triptych.dev/triptych/internal/olm"
+)
+
+type pullOptions struct {
+	to, caFile string
+	timeout    time.Duration
+	registry   image.Options
+	output     *cli.Output
+}
+
+// pullResult is the JSON that the command prints. Its fields are a public interface.
+type pullResult struct {
+	Source string `json:"source"`
+	Valid  bool   `json:"valid"`
+	// Error is set if the bundle is invalid or could not be read.
+	Error *pullError `json:"error,omitempty"`
+
+	Digest         string         `json:"digest,omitempty"`
+	ContentDigest  string         `json:"contentDigest,omitempty"`
+	Package        string         `json:"package,omitempty"`
+	CSVName        string         `json:"csvName,omitempty"`
+	Version        string         `json:"version,omitempty"`
+	Channels       []string       `json:"channels,omitempty"`
+	DefaultChannel string         `json:"defaultChannel,omitempty"`
+	Objects        []pulledObject `json:"objects,omitempty"`
+	Properties     []olm.Property `json:"properties,omitempty"`
+	Warnings       []string       `json:"warnings,omitempty"`
+}
+
+type pullError struct {
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+	File    string `json:"file,omitempty"`
+	Line    int    `json:"line,omitempty"`
+}
+
+type pulledObject struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Name       string `json:"name"`
+}
+
+func pullCommand() *cobra.Command {
+	opts := pullOptions{registry: image.Options{Keychain: authn.DefaultKeychain}}
+	cmd := &cobra.Command{
+		Use:   "pull IMAGE|DIR",
+		Short: "Check a bundle, and list or extract it",
+		Long: `Check a bundle image or directory as the unpacker would, and list or extract it. No cluster is needed.
+
+Credentials come from Docker's config file ($DOCKER_CONFIG or ~/.docker), and proxies from HTTPS_PROXY,
+HTTP_PROXY and NO_PROXY. The exit status is 0 if the bundle is valid, 1 if not, and 2 if it could not be read.`,
+		Example: "  unpacker pull quay.io/acme/widget-bundle:v1.2.0 --to widget\n  unpacker pull ./bundle -o json",
+		Args:    cobra.ExactArgs(1),
+		RunE:    func(cmd *cobra.Command, args []string) error { return opts.run(cmd, args[0]) },
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&opts.to, "to", "", "extract the bundle's files into this `directory`")
+	flags.StringVar(&opts.caFile, "ca-file", "", "trust the PEM certificates in this `file` beside the system's")
+	flags.StringSliceVar(&opts.registry.Insecure, "insecure", nil, "allow plain HTTP for this `host` (repeatable)")
+	flags.StringSliceVar(&opts.registry.Mirrors, "mirror", nil, "try this `host[/path]` in place of the image's host first (repeatable)")
+	flags.DurationVar(&opts.timeout, "timeout", 10*time.Minute, "give up the pull after this long; 0 means never")
+	opts.output = cli.OutputFlag(cmd)
+	return cmd
+}
+
+func (o *pullOptions) run(cmd *cobra.Command, source string) error {
+	result := pullResult{Source: source}
+	b, err := o.load(cmd.Context(), &result)
+	if err == nil {
+		result.describe(b)
+		if o.to != "" {
+			err = b.Files.Extract(o.to)
+		}
+	}
+	if err != nil {
+		result.Error = &pullError{Reason: "Failed", Message: err.Error()}
+		if e, ok := errors.AsType[*bundle.Error](err); ok {
+			result.Error = &pullError{"InvalidBundle", e.Error(), e.File, e.Line}
+			err = cli.No(fmt.Errorf("invalid bundle: %w", err))
+		} else if reason := image.ReasonOf(err); reason != "" {
+			result.Error.Reason = string(reason)
+		}
+	}
+	if o.output.JSON {
+		return errors.Join(err, cli.WriteJSON(cmd.OutOrStdout(), result))
+	}
+	if err != nil {
+		return err
+	}
+	for _, warning := range result.Warnings {
+		cmd.PrintErrln("warning:", warning)
+	}
+	return result.print(cmd.OutOrStdout(), o.to)
+}
+
+func (o *pullOptions) load(ctx context.Context, result *pullResult) (*bundle.Bundle, error) {
+	source := result.Source
+	// What looks like a path is never sent to a registry.
+	if info, err := os.Stat(source); err == nil && !info.IsDir() {
+		return nil, fmt.Errorf("%s is a file; name an image, or the directory that holds manifests/ and metadata/", source)
+	} else if err == nil || filepath.IsAbs(source) || strings.HasPrefix(source, ".") {
+		return bundle.FromDir(source)
+	}
+	if _, err := image.ParseReference(source); err != nil {
+		result.Source = "" // It may hold a password.
+		return nil, err
+	}
+	if err := o.check(); err != nil {
+		return nil, err
+	}
+	if o.timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, o.timeout)
+		defer cancel()
+	}
+	img, err := image.Open(ctx, source, o.registry)
+	if e, ok := errors.AsType[*image.Error](err); ok && e.Permanent() {
+		return nil, &bundle.Error{Message: e.Message}
+	} else if err != nil {
+		return nil, err
+	}
+	result.Digest = img.Digest
+	return bundle.FromImage(ctx, img)
+}
+
+// check validates the flags that concern registries, and reads the CA file.
+func (o *pullOptions) check() (err error) {
+	if o.timeout < 0 {
+		return fmt.Errorf("--timeout is %s, and must not be negative", o.timeout)
+	}
+	for _, host := range slices.Concat(o.registry.Mirrors, o.registry.Insecure) {
+		if strings.Contains(host, "://") || strings.Contains(host, "@") {
+			return errors.New("--mirror and --insecure take a host, with no scheme or user")
+		}
+	}
+	if o.caFile == "" {
+		return nil
+	}
+	if o.registry.CA, err = os.ReadFile(o.caFile); err == nil && !image.ValidCA(o.registry.CA) {
+		return fmt.Errorf("%s holds no PEM certificate", o.caFile)
+	}
+	return err
+}
+
+func (r *pullResult) describe(b *bundle.Bundle) {
+	r.Valid, r.ContentDigest = true, content.Digest(b.Files)
+	r.Package, r.CSVName, r.Version = b.Package, b.CSV.Name, b.Version()
+	r.Channels, r.DefaultChannel = b.Channels, b.DefaultChannel
+	r.Properties, r.Warnings = b.Properties, b.Warnings
+	for _, object := range b.Objects {
+		r.Objects = append(r.Objects, pulledObject{object.GetAPIVersion(), object.GetKind(), object.GetName()})
+	}
+}
+
+func (r *pullResult) print(out io.Writer, extractedTo string) error {
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	for _, row := range [][2]string{
+		{"Package", r.Package}, {"CSV", r.CSVName}, {"Version", r.Version},
+		{"Channels", strings.Join(r.Channels, ", ")}, {"Default channel", r.DefaultChannel},
+		{"Digest", r.Digest}, {"Objects", strconv.Itoa(len(r.Objects))}, {"Extracted to", extractedTo},
+	} {
+		if row[1] != "" {
+			fmt.Fprintf(w, "%s:\t%s\n", row[0], printable(row[1]))
+		}
+	}
+	fmt.Fprint(w, "\nKIND\tNAME\n")
+	for _, object := range r.Objects {
+		fmt.Fprintf(w, "%s\t%s\n", printable(object.Kind), printable(object.Name))
+	}
+	return w.Flush()
+}
+
+// printable keeps a bundle's text from steering the terminal.
+func printable(text string) string {
+	if strings.ContainsFunc(text, unicode.IsControl) {
+		return strconv.Quote(text)
+	}
+	return text
+}
