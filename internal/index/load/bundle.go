@@ -30,7 +30,7 @@ func (p pool) share(property olm.Property) (olm.Property, error) {
 	if err := json.Compact(key, property.Value); err != nil {
 		return property, fmt.Errorf("the value of property %s is not JSON: %w", property.Type, err)
 	}
-	shared, found := p[string(key.Bytes())]
+	shared, found := p[key.String()]
 	if !found {
 		shared = olm.Property{Type: property.Type, Value: bytes.Clone(key.Bytes()[len(property.Type)+1:])}
 		p[key.String()] = shared
@@ -39,7 +39,7 @@ func (p pool) share(property olm.Property) (olm.Property, error) {
 }
 
 // bundleOf keeps of an olm.bundle document what resolution and the upgrade gate need.
-func (p pool) bundleOf(doc *document) (*index.Bundle, error) {
+func (p pool) bundleOf(doc *blob) (*index.Bundle, error) {
 	b := &index.Bundle{Name: string(doc.Name), Package: string(doc.Package), Image: string(doc.Image)}
 	b.Properties = make([]olm.Property, 0, len(doc.Properties))
 	for _, property := range doc.Properties {
@@ -113,7 +113,7 @@ func liftFromManifest(manifest []byte, b *index.Bundle) {
 		return
 	}
 	if !json.Valid(manifest) {
-		manifest, _ = yamlToJSON(manifest, 1)
+		manifest, _ = yamlToJSON(manifest)
 	}
 	var csv struct {
 		Kind           string

@@ -73,6 +73,8 @@ func (c *collector) add(ctx context.Context, name string, size int64, content io
 	if c.bytes += size; c.bytes > MaxBytes {
 		return invalid("with %s it is larger than the limit of %d GiB", name, MaxBytes>>30)
 	}
+	// An image's layer may hold a file twice, and the later one counts.
+	delete(c.records, name)
 	content = transform.NewReader(io.LimitReader(content, size), unicode.BOMOverride(transform.Nop))
 	if path.Base(name) == ignoreFile {
 		return c.addIgnores(name, content)
@@ -139,6 +141,7 @@ func (c *collector) addIgnores(name string, content io.Reader) error {
 	if len(data) > maxIgnoreBytes {
 		return invalid("%s is larger than the limit of %d KiB", name, maxIgnoreBytes>>10)
 	}
+	delete(c.ignores, path.Dir(name))
 	segments := strings.Split(name, "/")
 	for line := range strings.Lines(string(data)) {
 		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {

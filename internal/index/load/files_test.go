@@ -200,9 +200,9 @@ func TestAMalformedPackageHarmsOnlyItself(t *testing.T) {
 		bomb += fmt.Sprintf("a%d: &a%d [%s]\n", i, i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 8))
 	}
 	for want, content := range map[string]string{
-		"c.yaml:28: invalid YAML near line 31":            edit("image: ", "image: a: "),
-		"c.yaml:36: invalid JSON at line 37":              bad + "---\n{\"schema\": \"olm.channel\", \"package\": \"bad\",\n\"name\": \"x\" \"entries\": []}\n",
-		"invalid JSON at line 36":                         bad + "---\n{\"schema\": \"olm.channel\", \"package\": \"bad\", \"name\": \"unclosed\n{\"schema\": \"other\"}\n",
+		"c.yaml:28: line 31: invalid YAML":            edit("image: ", "image: a: "),
+		"c.yaml:36: line 37: invalid JSON":              bad + "---\n{\"schema\": \"olm.channel\", \"package\": \"bad\",\n\"name\": \"x\" \"entries\": []}\n",
+		"line 36: invalid JSON":                         bad + "---\n{\"schema\": \"olm.channel\", \"package\": \"bad\", \"name\": \"unclosed\n{\"schema\": \"other\"}\n",
 		"field entries cannot be of type string":          edit("[{name: bad.v1}]", "none"),
 		`version "one" is not a semantic version`:         edit("1.0.0", "one"),
 		"does not name the package bad":                   edit("packageName: bad", "packageName: other"),
@@ -213,8 +213,8 @@ func TestAMalformedPackageHarmsOnlyItself(t *testing.T) {
 		"lists bad.v2, for which there is no olm.bundle":  edit("{name: bad.v1}", "{name: bad.v1}, {name: bad.v2}"),
 		"default channel beta does not exist":             edit("defaultChannel: stable", "defaultChannel: beta"),
 		"no olm.package document declares the package":    edit("schema: olm.package", "schema: other"),
-		"aliases expanded, is past the limit of 500000":   bad + bomb,
-		"with its aliases expanded, is past the limit of": bad + "loop: &loop {<<: *loop}\n",
+		"aliases expand past the limit":   bad + bomb,
+		"nesting is deeper": bad + "loop: &loop {<<: *loop}\n",
 		"200 levels": bad + "deep: " + strings.Repeat("[", 300) + strings.Repeat("]", 300) + "\n",
 	} {
 		idx := read(t, map[string]string{"c.yaml": small("before") + content + small("after")})

@@ -48,7 +48,7 @@ func (l *listing) add(b *api.Bundle) error {
 	channel.Entries = append(channel.Entries, entry)
 	weight := record{channel: &index.Channel{Entries: []index.Entry{entry}}}.weight()
 	if pkg.bundles[entry.Name] == nil {
-		r, err := l.collector.pool.recordOf(documentOf(b))
+		r, err := l.collector.pool.recordOf(blobOf(b))
 		if err != nil {
 			r.problem = err.Error()
 		} else {
@@ -86,10 +86,10 @@ func (l *listing) index() (*index.Index, error) {
 	return idx, nil
 }
 
-// documentOf gives a served bundle the form that it has in a file. Servers of SQLite
+// blobOf gives a served bundle the form that it has in a file. Servers of SQLite
 // catalogs give dependencies and APIs only in fields of their own, and not as properties.
-func documentOf(b *api.Bundle) *document {
-	doc := &document{Schema: schemaBundle, Package: text(b.GetPackageName()), Name: text(b.GetCsvName()), Image: text(b.GetBundlePath())}
+func blobOf(b *api.Bundle) *blob {
+	doc := &blob{Schema: schemaBundle, Package: text(b.GetPackageName()), Name: text(b.GetCsvName()), Image: text(b.GetBundlePath())}
 	has := map[string]bool{}
 	for _, p := range b.GetProperties() {
 		has[p.GetType()] = true

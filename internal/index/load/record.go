@@ -20,7 +20,7 @@ type record struct {
 }
 
 // recordOf keeps what is needed of a document of a known schema.
-func (p pool) recordOf(doc *document) (r record, err error) {
+func (p pool) recordOf(doc *blob) (r record, err error) {
 	switch {
 	case doc.Name == "" && doc.Schema != schemaDeprecations:
 		return r, fmt.Errorf("the %s has no name", doc.Schema)
@@ -44,7 +44,7 @@ func (p pool) recordOf(doc *document) (r record, err error) {
 	return r, nil
 }
 
-func channelOf(doc *document) (*index.Channel, error) {
+func channelOf(doc *blob) (*index.Channel, error) {
 	if len(doc.Entries) == 0 {
 		return nil, errors.New("it has no entries")
 	}

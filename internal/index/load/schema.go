@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"regexp"
 
+	"triptych.dev/triptych/internal/document"
 	"triptych.dev/triptych/internal/olm"
 )
 
@@ -18,8 +19,8 @@ const (
 	schemaDeprecations = "olm.deprecations"
 )
 
-// A document has the fields that are read of all four schemas.
-type document struct {
+// A blob is a document of the catalog, with the fields that are read of all four schemas.
+type blob struct {
 	Schema         text           `json:"schema"`
 	Package        text           `json:"package"`
 	Name           text           `json:"name"`
@@ -58,12 +59,12 @@ func (t *text) UnmarshalJSON(data []byte) error {
 }
 
 // known reports whether the schema is one of those that resolution reads. Catalogs may hold any other.
-func (d *document) known() bool {
+func (d *blob) known() bool {
 	return d.Schema == schemaPackage || d.Schema == schemaChannel || d.Schema == schemaBundle || d.Schema == schemaDeprecations
 }
 
 // owner returns the name of the package that the document belongs to.
-func (d *document) owner() string {
+func (d *blob) owner() string {
 	if d.Schema == schemaPackage {
 		return string(d.Name)
 	}
@@ -74,7 +75,7 @@ func (d *document) owner() string {
 type decoder struct{ pruned []byte }
 
 // decode reads a chunk. With an error, the document holds as much of its schema and package as could be made out.
-func (d *decoder) decode(c chunk) (document, error) {
+func (d *decoder) decode(c chunk) (blob, error) {
 	if c.oversize {
 		return guess(c), fmt.Errorf("the document is larger than the limit of %d MiB", MaxDocumentBytes>>20)
 	}
@@ -98,24 +99,42 @@ func (d *decoder) decode(c chunk) (document, error) {
 		return doc, nil
 	}
 	line := c.line + bytes.Count(c.text[:max(syntax.Offset-1, 0)], []byte("\n"))
-	return guess(c), fmt.Errorf("invalid JSON at line %d: %w", line, err)
+	return guess(c), fmt.Errorf("line %d: invalid JSON: %w", line, err)
 }
 
-func fromYAML(source []byte, firstLine int) (document, error) {
-	data, err := yamlToJSON(source, firstLine)
+func fromYAML(source []byte, firstLine int) (blob, error) {
+	data, err := yamlToJSON(source)
+	if e, ok := errors.AsType[*document.Error](err); ok {
+		e.Line += firstLine - 1
+	}
 	if err != nil {
-		return document{}, err
+		return blob{}, err
 	}
 	return fromJSON(data)
 }
 
-func fromJSON(data []byte) (doc document, err error) {
+// yamlToJSON converts one document. Numbers stay as they are written.
+func yamlToJSON(source []byte) (data json.RawMessage, err error) {
+	docs, err := document.Read(source)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(docs) == 0:
+		return json.RawMessage("null"), nil
+	case len(docs) > 1:
+		return nil, errors.New("documents must be separated by a line with ---, and lines must end in LF or CRLF")
+	}
+	err = docs[0].Decode(&data)
+	return data, err
+}
+
+func fromJSON(data []byte) (doc blob, err error) {
 	var mismatch *json.UnmarshalTypeError
 	if err = json.Unmarshal(data, &doc); errors.As(err, &mismatch) {
 		// Decoding may have stopped before the fields that say whose fault this is.
 		var head struct{ Schema, Package, Name string }
 		_ = json.Unmarshal(data, &head)
-		doc = document{Schema: text(head.Schema), Package: text(head.Package), Name: text(head.Name)}
+		doc = blob{Schema: text(head.Schema), Package: text(head.Package), Name: text(head.Name)}
 		if err = fmt.Errorf("field %s cannot be of type %s", mismatch.Field, mismatch.Value); !doc.known() {
 			err = nil
 		}
@@ -132,7 +151,7 @@ var (
 )
 
 // guess makes out whose document an unreadable one is.
-func guess(c chunk) document {
+func guess(c chunk) blob {
 	const enough = 1 << 20
 	pattern, source := yamlHead, c.text[:min(len(c.text), enough)]
 	if c.braced {
@@ -144,5 +163,5 @@ func guess(c chunk) document {
 			first[key] = text(match[2])
 		}
 	}
-	return document{Schema: first["schema"], Package: first["package"], Name: first["name"]}
+	return blob{Schema: first["schema"], Package: first["package"], Name: first["name"]}
 }
