@@ -1,0 +1,196 @@
+package ownership_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+
+	"triptych.dev/triptych/internal/olm"
+	"triptych.dev/triptych/internal/ownership"
+)
+
+func csv(namespace, name string) ownership.Owner {
+	return ownership.CSV(&metav1.ObjectMeta{Namespace: namespace, Name: name, UID: types.UID(namespace + "-" + name)})
+}
+
+func object(namespace string, owners ...ownership.Owner) *metav1.ObjectMeta {
+	obj := &metav1.ObjectMeta{Namespace: namespace, Name: "thing", Labels: map[string]string{"app": "widget"}}
+	for _, owner := range owners {
+		ownership.Add(obj, owner)
+	}
+	return obj
+}
+
+func equal[T any](t *testing.T, got, want T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("-want +got:\n%s", diff)
+	}
+}
+
+func TestKindsComeFromTheScheme(t *testing.T) {
+	scheme := runtime.NewScheme()
+	if err := olm.AddToScheme(scheme); err != nil {
+		t.Fatal(err)
+	}
+	typed := &olm.CSV{}
+	typed.Namespace, typed.Name, typed.UID = "a", "widget", "a-widget"
+	partial := &metav1.PartialObjectMetadata{
+		TypeMeta: metav1.TypeMeta{APIVersion: "operators.coreos.com/v1alpha1", Kind: "ClusterServiceVersion"}, ObjectMeta: typed.ObjectMeta,
+	}
+	for _, obj := range []ownership.Object{typed, partial} {
+		owner, err := ownership.For(obj, scheme)
+		if err != nil {
+			t.Fatal(err)
+		}
+		equal(t, owner, csv("a", "widget"))
+	}
+	for _, obj := range []ownership.Object{&corev1.Pod{}, &metav1.PartialObjectMetadata{}} {
+		if _, err := ownership.For(obj, scheme); err == nil {
+			t.Errorf("%T has a kind that the scheme does not know", obj)
+		}
+	}
+}
+
+func TestAddUsesAReferenceInTheNamespaceAndLabelsElsewhere(t *testing.T) {
+	owner := csv("a", "widget")
+	local := object("a", owner)
+	equal(t, local.OwnerReferences, []metav1.OwnerReference{{
+		APIVersion: "operators.coreos.com/v1alpha1", Kind: "ClusterServiceVersion", Name: "widget", UID: "a-widget",
+		Controller: new(false), BlockOwnerDeletion: new(false),
+	}})
+	equal(t, local.Labels, map[string]string{"app": "widget"})
+	for _, obj := range []*metav1.ObjectMeta{object("b", owner), object("", owner)} {
+		equal(t, obj.Labels, map[string]string{"app": "widget", "olm.owner": "widget", "olm.owner.namespace": "a", "olm.owner.kind": "ClusterServiceVersion"})
+		if obj.OwnerReferences != nil || obj.Annotations != nil {
+			t.Errorf("labels should suffice: %+v", obj)
+		}
+	}
+}
+
+func TestAddAndRemoveAreIdempotentAndLeaveTheRest(t *testing.T) {
+	owner, other := csv("a", "widget"), csv("a", "gadget")
+	for _, namespace := range []string{"a", "b", ""} {
+		cached := object(namespace, other)
+		obj := *cached
+		equal(t, []bool{ownership.Add(&obj, owner), ownership.Add(&obj, owner)}, []bool{true, false})
+		equal(t, ownership.Keys(&obj), []string{other.Key(), owner.Key()})
+		equal(t, cached, object(namespace, other))
+		equal(t, []bool{ownership.Remove(&obj, owner), ownership.Remove(&obj, owner)}, []bool{true, false})
+		equal(t, &obj, cached)
+	}
+}
+
+func TestSharingLastsUntilTheLastOwnerGoes(t *testing.T) {
+	owners := []ownership.Owner{csv("a", "widget.v1"), csv("b", "widget.v1"), csv("a", "widget.v2")}
+	obj := object("", owners...)
+	for i, owner := range owners {
+		equal(t, obj.Labels["olm.owner.namespace"]+"/"+obj.Labels["olm.owner"], owner.NamespacedName().String())
+		equal(t, len(ownership.Others(obj, owner)), len(owners)-i-1)
+		if !ownership.IsOwnedBy(obj, owner) || ownership.Conflicts(obj, owner) != nil {
+			t.Errorf("%s should share %+v", owner, obj)
+		}
+		ownership.Remove(obj, owner)
+		if ownership.IsOwnedBy(obj, owner) {
+			t.Errorf("%s still owns %+v", owner, obj)
+		}
+	}
+	equal(t, obj, object(""))
+}
+
+func TestLongNamesLeadBackToTheirOwner(t *testing.T) {
+	stem := strings.Repeat("widget.", 30)
+	owner, twin := csv("a", stem+"v1"), csv("a", stem+"v2")
+	obj := object("", owner)
+	if errs := validation.ValidateLabels(obj.Labels, nil); len(errs) > 0 {
+		t.Error(errs)
+	}
+	equal(t, ownership.Labelled(obj), []ownership.Owner{{Kind: ownership.KindCSV, Namespace: "a", Name: stem + "v1"}})
+	equal(t, []bool{ownership.IsOwnedBy(obj, owner), ownership.IsOwnedBy(obj, twin)}, []bool{true, false})
+
+	obj.Annotations = nil
+	if !ownership.IsOwnedBy(obj, owner) || !ownership.Add(obj, owner) {
+		t.Error("the labels alone should tell the owner, and Add should restore the annotation")
+	}
+	equal(t, obj, object("", owner))
+}
+
+func TestARecreatedOwnerAdoptsAndDropsTheDanglingReference(t *testing.T) {
+	old, again := csv("a", "widget"), csv("a", "widget")
+	again.UID = "new"
+	obj := object("a", old)
+	ownership.AddLabels(obj, csv("a", "gadget"))
+	equal(t, []bool{ownership.IsOwnedBy(obj, again), ownership.Adoptable(obj, again)}, []bool{false, true})
+	ownership.Add(obj, again)
+	equal(t, obj.OwnerReferences, []metav1.OwnerReference{again.Reference()})
+}
+
+func TestAdoptionAndConflicts(t *testing.T) {
+	owner := csv("a", "widget.v2")
+	foreignGroup := csv("a", "other")
+	foreignGroup.APIVersion = "example.com/v1"
+	group := ownership.Owner{APIVersion: "operators.coreos.com/v1", Kind: "OperatorGroup", Namespace: "a", Name: "g", UID: "g"}
+	for name, c := range map[string]struct {
+		obj       *metav1.ObjectMeta
+		adoptable bool
+		conflicts []string
+	}{
+		"no owner":                 {obj: object("a")},
+		"its own":                  {obj: object("a", owner, csv("a", "gadget")), adoptable: true},
+		"predecessor by reference": {obj: object("a", csv("a", "widget.v1")), adoptable: true, conflicts: []string{"a/widget.v1"}},
+		"neighbour by labels":      {obj: object("", csv("a", "gadget")), adoptable: true, conflicts: []string{"a/gadget"}},
+		"same name elsewhere":      {obj: object("", csv("b", "widget.v2")), conflicts: []string{"b/widget.v2"}},
+		"reference elsewhere":      {obj: object("b", csv("b", "gadget")), conflicts: []string{"b/gadget"}},
+		"another kind":             {obj: object("", group)},
+		"same kind, another group": {obj: object("a", foreignGroup)},
+		"predecessor's name only":  {obj: &metav1.ObjectMeta{Labels: map[string]string{"olm.owner": "widget.v1"}}, adoptable: true},
+		"a stranger's name only":   {obj: &metav1.ObjectMeta{Labels: map[string]string{"olm.owner": "gadget"}}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			equal(t, ownership.Adoptable(c.obj, owner, "widget.v1"), c.adoptable)
+			var conflicts []string
+			for _, rival := range ownership.Conflicts(c.obj, owner) {
+				conflicts = append(conflicts, rival.NamespacedName().String())
+			}
+			equal(t, conflicts, c.conflicts)
+		})
+	}
+}
+
+func TestOwnedAndOfKind(t *testing.T) {
+	owner, other := csv("a", "widget"), csv("b", "gadget")
+	both := object("a", owner, ownership.Owner{APIVersion: "v1", Kind: "ConfigMap", Namespace: "a", Name: "c", UID: "c"})
+	ownership.AddLabels(both, owner)
+	all := []*metav1.ObjectMeta{both, object("", other, owner), object("", other), object("a")}
+	equal(t, ownership.Owned(owner, all), all[:2])
+	equal(t, ownership.OfKind(both, ownership.KindCSV), []ownership.Owner{owner})
+}
+
+func TestInheritKeepsLiveOwnersAndClearDropsClaimedOnes(t *testing.T) {
+	first, second := csv("a", "widget"), csv("a", "gadget")
+	for _, namespace := range []string{"a", ""} {
+		desired := object(namespace, csv("a", "claimed"), csv("b", "claimed"))
+		ownership.Clear(desired)
+		ownership.Add(desired, second)
+		ownership.Inherit(desired, object(namespace, first))
+		equal(t, desired, object(namespace, first, second))
+		ownership.Inherit(desired, object(namespace, first, second))
+		equal(t, desired, object(namespace, first, second))
+	}
+}
+
+func TestAMangledAnnotationHidesNoOwner(t *testing.T) {
+	owner := csv("a", "widget")
+	obj := object("", owner)
+	obj.Annotations = map[string]string{ownership.AnnotationOwners: "nonsense,,//,a/b/c/d"}
+	if !slices.Equal(ownership.Keys(obj), []string{owner.Key()}) {
+		t.Errorf("the owners are %v", ownership.Keys(obj))
+	}
+}
