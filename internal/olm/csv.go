@@ -50,7 +50,7 @@ type CSVList struct {
 
 // DeepCopyObject implements runtime.Object.
 func (l *CSVList) DeepCopyObject() runtime.Object {
-	out := &CSVList{TypeMeta: l.TypeMeta, ListMeta: *l.ListMeta.DeepCopy(), Items: make([]CSV, len(l.Items))}
+	out := &CSVList{TypeMeta: l.TypeMeta, ListMeta: *l.DeepCopy(), Items: make([]CSV, len(l.Items))}
 	for i := range l.Items {
 		out.Items[i] = *l.Items[i].DeepCopy()
 	}

@@ -80,11 +80,16 @@ func Image(files Files, labels map[string]string) (v1.Image, error) {
 
 // Push stores the files as an image under reference, and returns the reference by digest.
 func Push(ctx context.Context, reference string, files Files, labels map[string]string) (string, error) {
-	ref, err := name.ParseReference(reference, name.Insecure)
+	img, err := Image(files, labels)
 	if err != nil {
 		return "", err
 	}
-	img, err := Image(files, labels)
+	return PushImage(ctx, reference, img)
+}
+
+// PushImage stores img under reference, and returns the reference by digest.
+func PushImage(ctx context.Context, reference string, img v1.Image) (string, error) {
+	ref, err := name.ParseReference(reference, name.Insecure)
 	if err != nil {
 		return "", err
 	}
