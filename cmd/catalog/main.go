@@ -18,5 +18,8 @@ func command() *cobra.Command {
 	opts := catalog.DefaultOptions()
 	root := component.Command(component.Catalog, "Install operators from catalogs and keep them up to date", &opts.Options,
 		func(ctx context.Context, cfg *rest.Config) error { return catalog.Run(ctx, cfg, opts) })
+	root.Flags().Var(&opts.Mode, "mode", "manage, observe (write only Triptych's own kinds), or auto (observe while OLM is installed)")
+	root.Flags().BoolVar(&opts.CreateGlobalOperatorGroup, "create-global-operator-group", false,
+		"at start, create the OperatorGroup global-operators if the namespace operators has none")
 	return root
 }

@@ -2,8 +2,11 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
 	"triptych.dev/triptych/controllers/catalog/group"
@@ -20,14 +23,50 @@ import (
 // Options configure the component.
 type Options struct {
 	component.Options
+	Mode Mode
+	// CreateGlobalOperatorGroup makes operators/global-operators at start, if that namespace has no group.
+	CreateGlobalOperatorGroup bool
 }
 
 // DefaultOptions are the options when no flag is given.
-func DefaultOptions() Options { return Options{Options: component.DefaultOptions()} }
+func DefaultOptions() Options { return Options{Options: component.DefaultOptions(), Mode: ModeAuto} }
 
 // Run runs the controllers until ctx ends.
 func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
-	return run(ctx, cfg, opts, "")
+	switch opts.Mode {
+	case ModeManage:
+		return run(ctx, cfg, opts, "")
+	case ModeObserve:
+		return run(ctx, cfg, opts, "Triptych only observes, because of --mode=observe")
+	default:
+		return followOLM(ctx, cfg, opts)
+	}
+}
+
+// followOLM starts the controllers afresh whenever OLM comes or goes.
+func followOLM(ctx context.Context, cfg *rest.Config, opts Options) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	client, err := kubernetes.NewForConfig(cfg)
+	if err != nil {
+		return err
+	}
+	// The watches below would retry a wrong address in silence.
+	if _, err := client.Discovery().ServerVersion(); err != nil {
+		return fmt.Errorf("reaching the API server: %w", err)
+	}
+	olm := watchOLM(ctx, client)
+	for err == nil && ctx.Err() == nil {
+		observing := olm.evidence(ctx)
+		runCtx, stop := context.WithCancel(ctx)
+		go func() {
+			olm.awaitChange(runCtx, observing != "")
+			stop()
+		}()
+		err = run(runCtx, cfg, opts, observing)
+		stop()
+	}
+	return err
 }
 
 func run(ctx context.Context, cfg *rest.Config, opts Options, observing string) error {
@@ -44,6 +83,10 @@ func run(ctx context.Context, cfg *rest.Config, opts Options, observing string) 
 	if observing == "" {
 		setups = append(setups, group.Setup, subscription.Setup, install.Setup, opcondition.Setup, sweep.Setup)
 	}
+	if observing == "" && opts.CreateGlobalOperatorGroup {
+		setups = append(setups, setupGlobalGroup)
+	}
+	mgr.GetLogger().Info(cmp.Or(observing, "managing operators"))
 	for _, setup := range setups {
 		if err := setup(env); err != nil {
 			return err

@@ -22,6 +22,13 @@ rules:
   - create
   - patch
 - apiGroups:
+  - apps
+  resources:
+  - deployments
+  verbs:
+  - list
+  - watch
+- apiGroups:
   - authentication.k8s.io
   resources:
   - tokenreviews
@@ -60,6 +67,7 @@ rules:
   resources:
   - operatorgroups
   verbs:
+  - create
   - get
   - list
   - patch
