@@ -7,19 +7,54 @@ SHELL := bash
 
 ALL_COMPONENTS := unpacker catalog upgradegate
 VERSION ?= 0.1.0
-TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/triptych
-export TOOLS
+CONTAINER_TOOL ?= docker
+export IMG ?= triptych:$(VERSION)
+export COMPONENTS ?= $(ALL_COMPONENTS)
+export TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/triptych
 export CGO_ENABLED ?= 0
+# Scripts read these from the environment, so that a path with spaces or quotes stays text.
+export BUNDLE KEEP
+ifdef TRIPTYCH_CORPUS
+override TRIPTYCH_CORPUS := $(if $(filter /%,$(firstword $(TRIPTYCH_CORPUS))),,$(CURDIR)/)$(TRIPTYCH_CORPUS)
+export TRIPTYCH_CORPUS
+endif
 
+GENERATED := api/v1alpha1/zz_generated.deepcopy.go config/crd/bases $(ALL_COMPONENTS:%=config/rbac/%/role.yaml) docs/api.md
 tool = $$(hack/tool $(1))
+with_envtest = KUBEBUILDER_ASSETS=$(call tool,envtest); export KUBEBUILDER_ASSETS
 
 .PHONY: help
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
+.PHONY: demo
+demo: build ## Show the main job on an embedded control plane. BUNDLE=dir uses your operator; KEEP=1 leaves it running.
+	@go build -ldflags '-s -w' -o bin/demo ./hack/demo
+	@$(with_envtest); bin/demo
+
+.PHONY: test
+test: ## Run the unit tests and the suites on a real API server.
+	@[[ -n $${TRIPTYCH_CORPUS-} ]] || echo "TRIPTYCH_CORPUS is not set: tests on the real corpus are skipped."
+	$(with_envtest); OPM=$(call tool,opm); export OPM; go test -vet=off -ldflags '-s -w' -timeout 20m $(TESTFLAGS) ./...
+
+.PHONY: e2e
+e2e: ## Test with real pods, on the cluster in KUBECONFIG or on a throwaway one.
+	hack/e2e $(TESTFLAGS)
+
+.PHONY: lint
+lint: ## Run go vet and golangci-lint on all code.
+	go vet -tags e2e ./...
+	"$(call tool,golangci-lint)" run
+
+.PHONY: verify
+verify: ## Fail if a generated file or go.mod is stale.
+	hack/verify $(GENERATED)
+	go mod tidy -diff
+
 .PHONY: generate
-generate: ## Generate the deep-copy code.
+generate: ## Generate the deep-copy code and the API reference.
 	"$(call tool,controller-gen)" object paths=./api/...
+	"$(call tool,crd-ref-docs)" --log-level error --config hack/api-docs.yaml --source-path api --renderer markdown --output-path docs/api.md
 
 .PHONY: manifests
 manifests: ## Generate the CRDs and each component's roles from the markers.
@@ -31,6 +66,30 @@ manifests: ## Generate the CRDs and each component's roles from the markers.
 .PHONY: build
 build: ## Build the three static binaries into bin/.
 	CGO_ENABLED=0 go build -ldflags '-s -w -X triptych.dev/triptych/internal/component.Version=$(VERSION)' -o bin/ ./cmd/...
+
+.PHONY: docker-build
+docker-build: ## Build the image IMG.
+	$(CONTAINER_TOOL) build --build-arg VERSION=$(VERSION) -t "$$IMG" .
+
+.PHONY: docker-push
+docker-push: ## Push the image IMG.
+	$(CONTAINER_TOOL) push "$$IMG"
+
+.PHONY: install
+install: ## Install Triptych's CRDs, and those of OLM's that are missing.
+	@hack/deploy install
+
+.PHONY: deploy
+deploy: ## Deploy IMG onto the current cluster. COMPONENTS chooses a subset.
+	@hack/deploy deploy
+
+.PHONY: undeploy
+undeploy: ## Remove the COMPONENTS. CRDs, namespaces and operators stay.
+	@hack/deploy undeploy
+
+.PHONY: build-installer
+build-installer: ## Write dist/install.yaml and dist/install-beside-olm.yaml for IMG.
+	hack/deploy installer
 
 .PHONY: envtest
 envtest: ## Fetch etcd, kube-apiserver and kubectl, and print their folder.

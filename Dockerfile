@@ -1,0 +1,15 @@
+FROM docker.io/library/golang:1.26 AS build
+ARG TARGETOS TARGETARCH VERSION=0.1.0
+WORKDIR /workspace
+COPY go.mod go.sum ./
+RUN go mod download
+COPY api/ api/
+COPY cmd/ cmd/
+COPY controllers/ controllers/
+COPY internal/ internal/
+RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build \
+    -ldflags "-s -w -X triptych.dev/triptych/internal/component.Version=$VERSION" -o /out/ ./cmd/...
+
+FROM gcr.io/distroless/static:nonroot
+COPY --from=build /out/ /
+USER 65532:65532

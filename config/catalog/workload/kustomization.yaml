@@ -1,0 +1,19 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - ../../manager
+  - ../../rbac/catalog
+labels:
+  - pairs:
+      app.kubernetes.io/name: triptych
+      app.kubernetes.io/component: catalog
+    includeSelectors: true
+patches:
+  - target: {kind: Service}
+    patch: |
+      - {op: replace, path: /metadata/name, value: triptych-catalog-metrics}
+  - target: {kind: Deployment}
+    patch: |
+      - {op: replace, path: /metadata/name, value: triptych-catalog}
+      - {op: add, path: /spec/template/spec/serviceAccountName, value: triptych-catalog}
+      - {op: add, path: /spec/template/spec/containers/0/command, value: [/catalog]}

@@ -1,0 +1,6 @@
+# upgradegate alone.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - ../base
+  - workload
