@@ -1,0 +1,84 @@
+//go:build e2e
+
+// Package e2e_test tests a deployed Triptych with real pods. Run it with `make e2e`.
+package e2e_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"triptych.dev/triptych/api/v1alpha1"
+	"triptych.dev/triptych/internal/component"
+	"triptych.dev/triptych/test/controlplane"
+	"triptych.dev/triptych/test/fixture"
+	"triptych.dev/triptych/test/registry"
+	"triptych.dev/triptych/test/suite"
+)
+
+// Tests that disturb Triptych itself do not call t.Parallel, so they run before the others start.
+var (
+	config *rest.Config
+	admin  client.Client
+	kube   suite.Kube
+	// host is a plain-HTTP registry that the tests, the nodes and the pods all reach.
+	host = os.Getenv("REGISTRY")
+	// sampleImage is the sample operator's.
+	sampleImage string
+)
+
+func TestMain(m *testing.M) {
+	suite.Patience = 3 * time.Minute
+	if err := connect(context.Background()); err != nil {
+		log.Fatal(err)
+	}
+	os.Exit(m.Run())
+}
+
+func connect(ctx context.Context) (err error) {
+	binary, err := os.ReadFile(os.Getenv("E2E_SAMPLE_BINARY"))
+	if err != nil || host == "" {
+		return errors.New("run these tests with make e2e")
+	}
+	if config, err = new(component.Options).RESTConfig(); err != nil {
+		return err
+	}
+	if admin, err = client.New(config, client.Options{Scheme: controlplane.Scheme()}); err != nil {
+		return err
+	}
+	kube = suite.On(admin)
+	if sampleImage, err = registry.Push(ctx, host+"/sample-operator", registry.Files{"operator": binary}, nil); err != nil {
+		return fmt.Errorf("pushing the sample operator: %w", err)
+	}
+	return client.IgnoreAlreadyExists(admin.Create(ctx, &v1alpha1.UnpackPolicy{
+		ObjectMeta: fixture.Meta(component.DefaultSystemNamespace, "e2e"),
+		Spec:       v1alpha1.UnpackPolicySpec{Images: []string{host + "/"}, Registry: &v1alpha1.RegistryPolicy{Insecure: []string{host}}},
+	}))
+}
+
+// namespace creates a namespace that enforces Pod Security "restricted", and deletes it if the test passes.
+func namespace(t *testing.T) string {
+	t.Helper()
+	ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
+		GenerateName: "e2e-",
+		Labels:       map[string]string{"pod-security.kubernetes.io/enforce": "restricted"},
+	}}
+	kube.Create(t, ns)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(describe(ns.Name))
+		} else if err := admin.Delete(context.Background(), ns); client.IgnoreNotFound(err) != nil {
+			t.Error(err)
+		}
+	})
+	return ns.Name
+}
