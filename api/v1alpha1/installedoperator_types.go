@@ -2,6 +2,13 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+const (
+	// ConditionManaged is present, and False, while the catalog component only observes an operator.
+	ConditionManaged = "Managed"
+	// ReasonObserving is the reason of ConditionManaged.
+	ReasonObserving = "Observing"
+)
+
 // API is a kind that an operator provides or needs.
 type API struct {
 	// group is empty for the core group.
@@ -70,7 +77,8 @@ type InstalledOperatorStatus struct {
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
-	// conditions hold Ready, which is True while the operator runs.
+	// conditions hold Ready, which is True while the operator runs and its CSV is
+	// well-formed, and Managed, which is False while Triptych only observes.
 	// +listType=map
 	// +listMapKey=type
 	// +optional
@@ -88,7 +96,7 @@ type InstalledOperatorStatus struct {
 	// subscription names the Subscription that keeps it up to date.
 	// +optional
 	Subscription string `json:"subscription,omitempty"`
-	// channel is the channel that the Subscription follows.
+	// channel is the channel that the Subscription follows. It is absent when that follows all.
 	// +optional
 	Channel string `json:"channel,omitempty"`
 	// catalogSourceRef is the catalog that the Subscription follows.
@@ -123,7 +131,8 @@ type InstalledOperatorStatus struct {
 	// +listType=atomic
 	// +optional
 	Updates []Update `json:"updates,omitempty"`
-	// updatesOmitted counts the reachable versions left out to bound the list.
+	// updatesOmitted counts the reachable versions left out to bound the list to 50.
+	// The nearest version with each distinct set of limits is kept before any other.
 	// +optional
 	UpdatesOmitted int32 `json:"updatesOmitted,omitempty"`
 

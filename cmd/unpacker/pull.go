@@ -12,7 +12,6 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/spf13/cobra"
@@ -183,20 +182,12 @@ func (r *pullResult) print(out io.Writer, extractedTo string) error {
 		{"Digest", r.Digest}, {"Objects", strconv.Itoa(len(r.Objects))}, {"Extracted to", extractedTo},
 	} {
 		if row[1] != "" {
-			fmt.Fprintf(w, "%s:\t%s\n", row[0], printable(row[1]))
+			fmt.Fprintf(w, "%s:\t%s\n", row[0], cli.Printable(row[1]))
 		}
 	}
 	fmt.Fprint(w, "\nKIND\tNAME\n")
 	for _, object := range r.Objects {
-		fmt.Fprintf(w, "%s\t%s\n", printable(object.Kind), printable(object.Name))
+		fmt.Fprintf(w, "%s\t%s\n", cli.Printable(object.Kind), cli.Printable(object.Name))
 	}
 	return w.Flush()
-}
-
-// printable keeps a bundle's text from steering the terminal.
-func printable(text string) string {
-	if strings.ContainsFunc(text, unicode.IsControl) {
-		return strconv.Quote(text)
-	}
-	return text
 }

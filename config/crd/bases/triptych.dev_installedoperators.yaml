@@ -88,10 +88,12 @@ spec:
                 type: object
               channel:
                 description: channel is the channel that the Subscription follows.
+                  It is absent when that follows all.
                 type: string
               conditions:
-                description: conditions hold Ready, which is True while the operator
-                  runs.
+                description: |-
+                  conditions hold Ready, which is True while the operator runs and its CSV is
+                  well-formed, and Managed, which is False while Triptych only observes.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -353,8 +355,9 @@ spec:
                   of updates means that there are none.
                 type: boolean
               updatesOmitted:
-                description: updatesOmitted counts the reachable versions left out
-                  to bound the list.
+                description: |-
+                  updatesOmitted counts the reachable versions left out to bound the list to 50.
+                  The nearest version with each distinct set of limits is kept before any other.
                 format: int32
                 type: integer
               version:

@@ -43,14 +43,11 @@ rules:
 - apiGroups:
   - operators.coreos.com
   resources:
+  - catalogsources
   - clusterserviceversions
-  verbs:
-  - list
-  - watch
-- apiGroups:
-  - operators.coreos.com
-  resources:
+  - installplans
   - operatorconditions
+  - subscriptions
   verbs:
   - get
   - list
@@ -83,6 +80,23 @@ rules:
   - list
   - update
   - watch
+- apiGroups:
+  - triptych.dev
+  resources:
+  - installedoperators
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - update
+  - watch
+- apiGroups:
+  - triptych.dev
+  resources:
+  - installedoperators/status
+  verbs:
+  - update
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
