@@ -46,13 +46,12 @@ func LimitsOf(annotations map[string]string, nativeAPIs []v1alpha1.API) Limits {
 	}
 	properties, err := propertiesOf(annotations)
 	if err != nil {
-		limits.openShift = limit{set: true, invalid: status.Truncate(fmt.Sprintf("%s is invalid: %v", olm.PropertyMaxOpenShiftVersion, err), 400)}
-		return limits
+		return limits.Unreadable(err.Error())
 	}
 	return limits.With(properties)
 }
 
-// With returns the limits with the OpenShift limit taken from properties.
+// With takes the OpenShift limit from properties, if they have one. A limit that is invalid stays so.
 func (l Limits) With(properties []olm.Property) Limits {
 	var values []string
 	for _, p := range properties {
@@ -60,15 +59,19 @@ func (l Limits) With(properties []olm.Property) Limits {
 			values = append(values, p.Text())
 		}
 	}
-	switch len(values) {
-	case 0:
-		l.openShift = limit{}
-	case 1:
+	switch {
+	case l.openShift.invalid != "":
+	case len(values) == 1:
 		l.openShift = openShiftLimit(values[0])
-	default:
-		l.openShift = limit{set: true, invalid: fmt.Sprintf("%s is invalid: it is repeated (%s), and more than one is not allowed",
-			olm.PropertyMaxOpenShiftVersion, quote(strings.Join(values, ", ")))}
+	case len(values) > 1:
+		return l.Unreadable(fmt.Sprintf("it is repeated (%s), and more than one is not allowed", quote(strings.Join(values, ", "))))
 	}
+	return l
+}
+
+// Unreadable marks the OpenShift limit as invalid.
+func (l Limits) Unreadable(why string) Limits {
+	l.openShift = limit{set: true, invalid: olm.PropertyMaxOpenShiftVersion + " is invalid: " + status.Truncate(why, 400)}
 	return l
 }
 
@@ -144,7 +147,7 @@ func (l Limits) objection(u Upgrade) (b v1alpha1.Blocker, blocks bool) {
 		}
 	}
 	if !b.Invalid {
-		b.MaxVersion = highest.String()
+		b.MaxVersion = fmt.Sprintf("%d.%d", highest.Major, highest.Minor)
 	}
 	b.Message = status.Truncate(strings.Join(causes, "; "), maxText)
 	return b, len(causes) > 0

@@ -16,6 +16,8 @@ import (
 // Verdict is the answer for one upgrade.
 type Verdict struct {
 	Upgrade Upgrade
+	// Operators counts those that were judged.
+	Operators int
 	// Blockers has the invalid ones first, and is otherwise sorted by namespace and name.
 	Blockers []v1alpha1.Blocker
 	// Err says why there is no telling.
@@ -24,7 +26,7 @@ type Verdict struct {
 
 // Judge finds the operators that do not permit the upgrade. Those with an outlook get a remedy.
 func Judge(u Upgrade, operators []Operator, outlooks map[types.NamespacedName]Outlook) Verdict {
-	v := Verdict{Upgrade: u}
+	v := Verdict{Upgrade: u, Operators: len(operators)}
 	var valid []v1alpha1.Blocker
 	for _, op := range operators {
 		b, blocks := op.Limits.objection(u)
