@@ -49,6 +49,13 @@ func becomeOpenShift(t *testing.T) {
 	})
 }
 
+func newClusterVersion() *configv1.ClusterVersion {
+	return &configv1.ClusterVersion{
+		ObjectMeta: metav1.ObjectMeta{Name: "version"},
+		Spec:       configv1.ClusterVersionSpec{ClusterID: "9d4c2f0e-5b1a-4c3d-8e7f-0a1b2c3d4e5f"},
+	}
+}
+
 // moveTo reports releases as the cluster-version-operator does, the newest first.
 func moveTo(t *testing.T, cv *configv1.ClusterVersion, history ...configv1.UpdateHistory) {
 	for i := range history {
@@ -101,10 +108,8 @@ func TestOpenShift(t *testing.T) {
 	awaitMirror(t, mirror("False "+cannotTell, "True "+cannotTell))
 
 	olms := &configv1.ClusterOperator{ObjectMeta: metav1.ObjectMeta{Name: "operator-lifecycle-manager"}}
-	cv := &configv1.ClusterVersion{ObjectMeta: metav1.ObjectMeta{Name: "version"}, Spec: configv1.ClusterVersionSpec{
-		ClusterID:     "9d4c2f0e-5b1a-4c3d-8e7f-0a1b2c3d4e5f",
-		DesiredUpdate: &configv1.Update{Version: "4.22.0"},
-	}}
+	cv := newClusterVersion()
+	cv.Spec.DesiredUpdate = &configv1.Update{Version: "4.22.0"}
 	copied := newCSV(system, "copied", map[string]string{"olm.operatorNamespace": ns})
 	widget := newCSV(ns, "widget", upTo(`"4.22"`))
 	cluster.Create(t, olms, cv, copied, newCSV(system, "own", nil), widget)

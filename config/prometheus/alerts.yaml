@@ -1,0 +1,26 @@
+# Example alerts, for the Prometheus Operator. Only the leader reports a gate, hence max.
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: triptych
+  namespace: triptych-system
+spec:
+  groups:
+    - name: triptych-upgradegate
+      rules:
+        - alert: TriptychUpgradeBlocked
+          expr: max(triptych_upgradegate_blockers{gate="cluster"}) > 0
+          for: 1h
+          labels:
+            severity: info
+          annotations:
+            summary: Operators block the cluster's next minor upgrade.
+            description: "Blockers: {{ $value }}. `upgradegate check` lists them with their remedies."
+        - alert: TriptychUpgradeVerdictUnknown
+          expr: max(triptych_upgradegate_ready{gate="cluster"}) == 0 or absent(triptych_upgradegate_ready{gate="cluster"})
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: The upgrade gate cannot tell, or is not running.
+            description: See `kubectl describe upgradegate cluster` and the Deployment triptych-upgradegate.

@@ -1,0 +1,168 @@
+package upgradegate_test
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"triptych.dev/triptych/api/v1alpha1"
+	"triptych.dev/triptych/internal/component"
+	"triptych.dev/triptych/internal/olm"
+	"triptych.dev/triptych/test/controlplane"
+	"triptych.dev/triptych/test/suite"
+)
+
+const (
+	benchOperators = 1000
+	benchCopies    = 10
+	targetLatency  = time.Second
+	targetMiB      = 60
+)
+
+// BenchmarkVerdict runs the built binary beside 1,000 operators that all block and
+// 10,000 copies. One operation is a change to a CSV, up to the new verdict.
+// Memory is the peak from the start of the process, so it includes the first list.
+func BenchmarkVerdict(b *testing.B) {
+	if _, err := anonymousKiB(os.Getpid()); err != nil {
+		b.Skip("anonymous memory is read from Linux's /proc: ", err)
+	}
+	ns := populate(b)
+	gate := whatIf(b, v1alpha1.UpgradeGateSpec{CurrentVersion: "4.18"})
+	gates, err := cluster.Client.Watch(b.Context(), &v1alpha1.UpgradeGateList{}, client.MatchingFields{metav1.ObjectNameField: gate.Name})
+	suite.Must(b, err)
+	defer gates.Stop()
+	peakKiB := runBinary(b)
+	started := time.Now()
+	awaitCount(b, gates, benchOperators)
+	first := time.Since(started)
+
+	var worst time.Duration
+	for i := 0; b.Loop(); i++ {
+		limit, blockers := "4.19", benchOperators-1
+		if i%2 == 1 {
+			limit, blockers = "4.18", benchOperators
+		}
+		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, olm.AnnotationProperties, upTo(limit)[olm.AnnotationProperties])
+		changed := time.Now()
+		suite.Must(b, cluster.Client.Patch(b.Context(), newCSV(ns, "operator-0", nil), client.RawPatch(types.MergePatchType, patch)))
+		awaitCount(b, gates, blockers)
+		worst = max(worst, time.Since(changed))
+	}
+	peak := float64(peakKiB.Load()) / 1024
+	b.ReportMetric(first.Seconds(), "s-to-first-verdict")
+	b.ReportMetric(worst.Seconds(), "s-worst")
+	b.ReportMetric(peak, "MiB-anonymous-peak")
+	if worst > targetLatency || peak > targetMiB {
+		b.Errorf("the slowest verdict took %s and memory reached %.1f MiB; the targets are %s and %d MiB", worst, peak, targetLatency, targetMiB)
+	}
+}
+
+// populate creates operators of about 100 kB, each with 20 updates. The copies are
+// smaller, to spare etcd, and one in ten lacks the label that keeps it off the wire.
+func populate(b *testing.B) (home string) {
+	home = namespace(b)
+	var others []string
+	for range benchCopies {
+		others = append(others, namespace(b))
+	}
+	var updates []v1alpha1.Update
+	for i := range int32(20) {
+		version := fmt.Sprintf("1.%d.0", i+1)
+		updates = append(updates, v1alpha1.Update{
+			Name: "operator.v" + version, Version: version, Channel: "stable", Steps: i + 1, MaxOpenShiftVersion: new(fmt.Sprint("4.", 10+i/2)),
+		})
+	}
+	examples, description := strings.Repeat("example ", 2_500), strings.Repeat("describe ", 9_000)
+	var group errgroup.Group
+	group.SetLimit(8)
+	for i := range benchOperators {
+		name := fmt.Sprint("operator-", i)
+		group.Go(func() error {
+			csv := newCSV(home, name, upTo("4.18"))
+			csv.Object["spec"].(map[string]any)["description"] = description
+			if err := unstructured.SetNestedField(csv.Object, examples, "metadata", "annotations", "alm-examples"); err != nil {
+				return err
+			}
+			installed := &v1alpha1.InstalledOperator{ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: name}}
+			objects := []client.Object{csv, installed}
+			for j, ns := range others {
+				annotations := upTo("4.18")
+				annotations["olm.operatorNamespace"] = home
+				copied := newCSV(ns, name, annotations)
+				if j > 0 {
+					copied.SetLabels(map[string]string{"olm.copiedFrom": home})
+				}
+				objects = append(objects, copied)
+			}
+			for _, obj := range objects {
+				if err := cluster.Client.Create(b.Context(), obj); err != nil {
+					return err
+				}
+			}
+			installed.Status = v1alpha1.InstalledOperatorStatus{Subscription: name, Channel: "stable", UpdatesKnown: true, Updates: updates}
+			return cluster.Client.Status().Update(b.Context(), installed)
+		})
+	}
+	suite.Must(b, group.Wait())
+	return home
+}
+
+// runBinary builds and starts the component, and tracks the peak of its anonymous memory.
+func runBinary(b *testing.B) (peakKiB *atomic.Int64) {
+	binary := filepath.Join(b.TempDir(), "upgradegate")
+	if out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", binary, filepath.Join(controlplane.Root(), "cmd", "upgradegate")).CombinedOutput(); err != nil {
+		b.Fatalf("%v: %s", err, out)
+	}
+	cmd := exec.CommandContext(b.Context(), binary, "--kubeconfig", cluster.KubeconfigOf(component.UpgradeGate))
+	suite.Must(b, cmd.Start())
+	b.Cleanup(func() { _ = cmd.Wait() })
+	peakKiB = &atomic.Int64{}
+	go func() {
+		for b.Context().Err() == nil {
+			if kib, err := anonymousKiB(cmd.Process.Pid); err == nil && kib > peakKiB.Load() {
+				peakKiB.Store(kib)
+			}
+			time.Sleep(10 * time.Millisecond)
+		}
+	}()
+	return peakKiB
+}
+
+func anonymousKiB(pid int) (kib int64, err error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	if err != nil {
+		return 0, err
+	}
+	_, rest, _ := strings.Cut(string(status), "RssAnon:")
+	_, err = fmt.Sscan(rest, &kib)
+	return kib, err
+}
+
+func awaitCount(b *testing.B, gates watch.Interface, blockers int) {
+	for timeout := time.After(5 * suite.Patience); ; {
+		select {
+		case <-timeout:
+			b.Fatalf("no verdict with %d blockers", blockers)
+		case event := <-gates.ResultChan():
+			gate, ok := event.Object.(*v1alpha1.UpgradeGate)
+			if !ok {
+				b.Fatalf("the watch ended: %v", event)
+			}
+			if int(gate.Status.BlockerCount) == blockers {
+				return
+			}
+		}
+	}
+}
