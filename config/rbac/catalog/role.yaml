@@ -45,13 +45,30 @@ rules:
   resources:
   - catalogsources
   - clusterserviceversions
-  - installplans
   - operatorconditions
   - subscriptions
   verbs:
   - get
   - list
   - watch
+- apiGroups:
+  - operators.coreos.com
+  resources:
+  - installplans
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - update
+  - watch
+- apiGroups:
+  - operators.coreos.com
+  resources:
+  - installplans/status
+  - subscriptions/status
+  verbs:
+  - update
 - apiGroups:
   - operators.coreos.com
   resources:
@@ -79,6 +96,16 @@ rules:
   - get
   - list
   - update
+  - watch
+- apiGroups:
+  - triptych.dev
+  resources:
+  - bundleunpacks
+  verbs:
+  - create
+  - delete
+  - get
+  - list
   - watch
 - apiGroups:
   - triptych.dev

@@ -1,7 +1,83 @@
-// Package subscription decides what each Subscription installs next.
+// Package subscription takes Subscriptions to their InstallPlans, and reports on them.
 package subscription
 
-import "triptych.dev/triptych/controllers/catalog/wiring"
+import (
+	"context"
+	"time"
 
-// Setup adds the package's controllers to the manager.
-func Setup(wiring.Env) error { return nil }
+	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
+	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"triptych.dev/triptych/api/v1alpha1"
+	"triptych.dev/triptych/controllers/catalog/wiring"
+	"triptych.dev/triptych/internal/component"
+	"triptych.dev/triptych/internal/olm"
+)
+
+// +kubebuilder:rbac:groups=operators.coreos.com,resources=subscriptions;catalogsources;operatorgroups;clusterserviceversions,verbs=get;list;watch
+// +kubebuilder:rbac:groups=operators.coreos.com,resources=installplans,verbs=get;list;watch;create;update;delete
+// +kubebuilder:rbac:groups=operators.coreos.com,resources=subscriptions/status;installplans/status,verbs=update
+// +kubebuilder:rbac:groups=triptych.dev,resources=bundleunpacks,verbs=get;list;watch;create;delete
+
+const (
+	workers = 8
+	// passTimeout ends a pass that waits for a cache or a call that will never answer.
+	passTimeout = 2 * time.Minute
+)
+
+// Setup adds the package's controllers to the manager. Its unit of work is a namespace.
+func Setup(env wiring.Env) error {
+	c, err := env.ConsistentClient()
+	if err != nil {
+		return err
+	}
+	r := &reconciler{env: env, client: c, cache: env.Manager.GetCache(), live: env.Manager.GetAPIReader()}
+	ownNamespace := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) []reconcile.Request {
+		return []reconcile.Request{requestFor(obj.GetNamespace())}
+	})
+	catalogUsers := handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, obj client.Object) []reconcile.Request {
+		return r.usersOf(ctx, client.ObjectKeyFromObject(obj))
+	})
+	original := predicate.NewPredicateFuncs(func(obj client.Object) bool { return !obj.(*olm.CSV).IsCopied() })
+	options := component.ControllerOptions(workers)
+	options.ReconciliationTimeout = passTimeout
+	return builder.ControllerManagedBy(env.Manager).Named("subscription").WithOptions(options).
+		Watches(&operatorsv1alpha1.Subscription{}, ownNamespace).
+		Watches(&operatorsv1alpha1.InstallPlan{}, ownNamespace).
+		Watches(&v1alpha1.BundleUnpack{}, ownNamespace).
+		Watches(&operatorsv1.OperatorGroup{}, ownNamespace).
+		Watches(&olm.CSV{}, ownNamespace, builder.WithPredicates(original)).
+		Watches(&operatorsv1alpha1.CatalogSource{}, catalogUsers, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		WatchesRawSource(env.Catalogs.Changes(r.usersOf)).
+		Complete(r)
+}
+
+func requestFor(namespace string) reconcile.Request {
+	return reconcile.Request{NamespacedName: types.NamespacedName{Name: namespace}}
+}
+
+// usersOf returns the namespaces that see a catalog and have something that may need it.
+func (r *reconciler) usersOf(ctx context.Context, catalog types.NamespacedName) []reconcile.Request {
+	if catalog.Namespace != r.env.GlobalCatalogNamespace {
+		return []reconcile.Request{requestFor(catalog.Namespace)}
+	}
+	var subs operatorsv1alpha1.SubscriptionList
+	if err := r.cache.List(ctx, &subs, client.UnsafeDisableDeepCopy); err != nil {
+		log.FromContext(ctx).Error(err, "listing the users of a catalog", "catalog", catalog)
+	}
+	var requests []reconcile.Request
+	seen := map[string]bool{}
+	for i := range subs.Items {
+		if namespace := subs.Items[i].Namespace; !seen[namespace] {
+			seen[namespace], requests = true, append(requests, requestFor(namespace))
+		}
+	}
+	return requests
+}
