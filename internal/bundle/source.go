@@ -17,6 +17,15 @@ import (
 // FromImage reads the bundle in an image. If the image's files are at fault the
 // error is an [*Error], and if the registry is, an [*image.Error].
 func FromImage(ctx context.Context, img *image.Image) (*Bundle, error) {
+	files, err := ReadImage(ctx, img)
+	if err != nil {
+		return nil, err
+	}
+	return FromFiles(files)
+}
+
+// ReadImage is the part of [FromImage] that waits for the registry: it returns the files without parsing the manifests.
+func ReadImage(ctx context.Context, img *image.Image) (Files, error) {
 	files, err := gather(func(dirs []string, into Files) error {
 		filter := image.Filter{Dirs: dirs, MaxFiles: MaxFiles, MaxBytes: MaxBytes, MaxScanned: maxImageBytes}
 		return img.Walk(ctx, filter, func(f image.File) error {
@@ -29,10 +38,7 @@ func FromImage(ctx context.Context, img *image.Image) (*Bundle, error) {
 	if e, ok := errors.AsType[*image.Error](err); ok && e.Permanent() {
 		return nil, &Error{Message: e.Message}
 	}
-	if err != nil {
-		return nil, err
-	}
-	return FromFiles(files)
+	return files, err
 }
 
 // FromDir reads the bundle in a directory. If its files are at fault the error is an [*Error].

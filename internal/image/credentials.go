@@ -106,3 +106,15 @@ func splitPort(host string) (name, port string) {
 	}
 	return strings.Trim(host, "[]"), ""
 }
+
+// Narrow returns the credentials that match ref, each made to match its repository alone.
+func Narrow(credentials []Credential, ref Reference) []Credential {
+	var narrowed []Credential
+	for _, c := range credentials {
+		if c.covers(ref) {
+			c.Registry = ref.Repository()
+			narrowed = append(narrowed, c)
+		}
+	}
+	return narrowed
+}

@@ -31,6 +31,8 @@ type Inputs struct {
 
 // Settings are the policy in force for one image.
 type Settings struct {
+	// Image and ContentNamespace are as in the Inputs.
+	Image, ContentNamespace string
 	// Timeout is 0 for none.
 	Timeout  time.Duration
 	Retry    Retry

@@ -40,7 +40,7 @@ func newLayer(source, namespace string, spec v1alpha1.UnpackPolicySpec) layer {
 
 // Resolve returns the settings in force. They share memory with the policies, so neither may be changed.
 func Resolve(in Inputs) Settings {
-	var s Settings
+	s := Settings{Image: in.Image, ContentNamespace: in.ContentNamespace}
 	system := matching(in, in.SystemNamespace)
 	fallback := slices.Clone(system)
 	if in.TimeoutFlag != nil {
