@@ -62,6 +62,12 @@ type pulledObject struct {
 	Name       string `json:"name"`
 }
 
+// hints put an error's remedy in this command's terms.
+var hints = map[image.Reason]string{
+	image.Denied: " (here, credentials come from Docker's config file, which docker login writes)",
+	image.TLS:    " (see --ca-file and --insecure)",
+}
+
 func pullCommand() *cobra.Command {
 	opts := pullOptions{registry: image.Options{Keychain: authn.DefaultKeychain}}
 	cmd := &cobra.Command{
@@ -101,6 +107,7 @@ func (o *pullOptions) run(cmd *cobra.Command, source string) error {
 			err = cli.No(fmt.Errorf("invalid bundle: %w", err))
 		} else if reason := image.ReasonOf(err); reason != "" {
 			result.Error.Reason = string(reason)
+			err = fmt.Errorf("%w%s", err, hints[reason])
 		}
 	}
 	if o.output.JSON {
@@ -117,11 +124,12 @@ func (o *pullOptions) run(cmd *cobra.Command, source string) error {
 
 func (o *pullOptions) load(ctx context.Context, result *pullResult) (*bundle.Bundle, error) {
 	source := result.Source
-	// What looks like a path is never sent to a registry.
 	if info, err := os.Stat(source); err == nil && !info.IsDir() {
 		return nil, fmt.Errorf("%s is a file; name an image, or the directory that holds manifests/ and metadata/", source)
-	} else if err == nil || filepath.IsAbs(source) || strings.HasPrefix(source, ".") {
+	} else if err == nil {
 		return bundle.FromDir(source)
+	} else if looksLikePath(source) {
+		return nil, fmt.Errorf("%w; name a directory, or an image with its registry or tag", err)
 	}
 	if _, err := image.ParseReference(source); err != nil {
 		result.Source = "" // It may hold a password.
@@ -143,6 +151,13 @@ func (o *pullOptions) load(ctx context.Context, result *pullResult) (*bundle.Bun
 	}
 	result.Digest = img.Digest
 	return bundle.FromImage(ctx, img)
+}
+
+// looksLikePath keeps a mistyped directory from being sent to Docker Hub.
+func looksLikePath(source string) bool {
+	first, _, nested := strings.Cut(source, "/")
+	namesHost := nested && (strings.Contains(first, ".") || first == "localhost")
+	return filepath.IsAbs(source) || strings.HasPrefix(source, ".") || !namesHost && !strings.ContainsAny(source, ":@")
 }
 
 // check validates the flags that concern registries, and reads the CA file.

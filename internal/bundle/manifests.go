@@ -1,7 +1,6 @@
 package bundle
 
 import (
-	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -48,15 +47,10 @@ func hasDataExtension(name string) bool {
 	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(name)))
 }
 
-func isLimit(err error) bool {
-	e, ok := errors.AsType[*document.Error](err)
-	return ok && e.Limit
-}
-
 func (p *parser) readManifest(file string, data []byte) error {
 	docs, err := p.read(file, data)
 	switch {
-	case err != nil && (hasDataExtension(file) || isLimit(err)):
+	case err != nil && (hasDataExtension(file) || document.IsLimit(err)):
 		return inFile(file, err)
 	case err != nil:
 		p.warn(file, 0, "left out, since it is not a manifest")
@@ -109,11 +103,11 @@ func (p *parser) object(doc document.Document, at place) (*unstructured.Unstruct
 	object.SetKind(kind)
 	for _, field := range []string{"labels", "annotations"} {
 		if _, _, err := unstructured.NestedNullCoercingStringMap(object.Object, "metadata", field); err != nil {
-			return nil, invalid(at.file, at.line, "metadata.%s of the %.100s is not a map of strings", field, kind)
+			return nil, invalid(at.file, doc.LineOf("metadata", field), "metadata.%s of the %.100s is not a map of strings", field, kind)
 		}
 	}
 	if apiVersion := object.GetAPIVersion(); strings.Count(apiVersion, "/") > 1 {
-		return nil, invalid(at.file, at.line, "apiVersion %.100q is not of the form group/version", apiVersion)
+		return nil, invalid(at.file, doc.LineOf("apiVersion"), "apiVersion %.100q is not of the form group/version", apiVersion)
 	} else if apiVersion == "" {
 		if apiVersion = usualAPIVersion(doc); apiVersion == "" {
 			return nil, invalid(at.file, at.line, "the %.100s has no apiVersion", kind)
@@ -145,7 +139,10 @@ func (p *parser) csv(doc document.Document, at place) (*unstructured.Unstructure
 func DecodeCSV(doc document.Document) (*operatorsv1alpha1.ClusterServiceVersion, error) {
 	if version := doc.Field("spec", "version"); !version.Empty() {
 		if _, err := semver.Parse(version.Text()); err != nil {
-			return nil, &document.Error{Line: doc.Line, Message: fmt.Sprintf("spec.version %.100q is not a semantic version such as 1.2.0", version.Text())}
+			return nil, &document.Error{
+				Line:    doc.LineOf("spec", "version"),
+				Message: fmt.Sprintf("spec.version %.100q is not a semantic version such as 1.2.0", version.Text()),
+			}
 		}
 	}
 	csv := &operatorsv1alpha1.ClusterServiceVersion{}

@@ -37,7 +37,7 @@ func (p *parser) readProperties(files Files) error {
 			continue
 		}
 		docs, err := p.read(file, files[file])
-		if isLimit(err) {
+		if document.IsLimit(err) {
 			return inFile(file, err)
 		} else if err != nil && hasDataExtension(file) {
 			e := inFile(file, err)

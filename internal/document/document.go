@@ -23,6 +23,8 @@ const (
 	MaxDepth = 200
 	// MaxValues bounds the maps, lists and scalars of all files together.
 	MaxValues = 2_000_000
+	// maxTreeValues bounds a file that has to be read as one tree, at some hundred bytes for each value.
+	maxTreeValues = 1_000_000
 	// MaxAliasValues and MaxAliasBytes bound what YAML aliases expand to in all files together.
 	MaxAliasValues = 200_000
 	MaxAliasBytes  = 16 << 20
@@ -53,6 +55,8 @@ type Document struct {
 
 	// value is made of map[string]any, []any, string, int64, bool, nil and literal.
 	value any
+	// text is the file, which only a whole document has. Lines within it are looked up when an error needs one.
+	text []byte
 }
 
 // Read returns the documents of one file, without the empty ones. Its error is an [*Error].
@@ -69,21 +73,33 @@ func (r *Reader) Read(data []byte) ([]Document, error) {
 	if err != nil {
 		return nil, err
 	}
+	docs, err := r.read(text)
+	for i := range docs {
+		docs[i].text = text
+	}
+	return docs, err
+}
+
+func (r *Reader) read(text []byte) ([]Document, error) {
 	var jsonErr error
 	if start := bytes.TrimLeft(text, " \t\n"); len(start) > 0 && (start[0] == '{' || start[0] == '[') {
 		var docs []Document
-		if docs, jsonErr = r.readJSON(text); jsonErr == nil || isLimit(jsonErr) {
+		if docs, jsonErr = r.readJSON(text); jsonErr == nil || IsLimit(jsonErr) {
 			return docs, jsonErr
 		}
 	}
+	if docs, ok, err := r.readBlock(text); ok {
+		return docs, err
+	}
 	docs, err := r.readYAML(text)
-	if err != nil && jsonErr != nil && !isLimit(err) {
+	if err != nil && jsonErr != nil && !IsLimit(err) {
 		return nil, jsonErr
 	}
 	return docs, err
 }
 
-func isLimit(err error) bool {
+// IsLimit reports whether err is an [*Error] about a limit.
+func IsLimit(err error) bool {
 	e, ok := errors.AsType[*Error](err)
 	return ok && e.Limit
 }
@@ -128,10 +144,6 @@ func toText(data []byte) ([]byte, error) {
 	return data, nil
 }
 
-func lineAt(text []byte, offset int) int {
-	return 1 + bytes.Count(text[:min(max(offset, 0), len(text))], []byte("\n"))
-}
-
 // Field returns the value under the keys, which is empty if there is none.
 func (d Document) Field(keys ...string) Document {
 	value := d.value
@@ -172,7 +184,7 @@ func Flatten(docs []Document) []Document {
 		if !ok && d.Field("metadata", "name").Empty() && strings.HasSuffix(d.Kind(), "List") {
 			items, ok = d.Field("items").Items()
 		}
-		if ok && len(items) > 0 && items[0].Kind() != "" {
+		if ok && (len(items) > 0 && items[0].Kind() != "" || d.Kind() != "") {
 			flat = append(flat, Flatten(items)...)
 		} else {
 			flat = append(flat, d)
@@ -204,7 +216,7 @@ func (d Document) Decode(into any) error {
 		err = kjson.Unmarshal(data.Bytes(), into)
 	}
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return &Error{Line: d.Line, Message: describeMismatch(mismatch)}
+		return &Error{Line: d.LineOf(strings.Split(mismatch.Field, ".")...), Message: describeMismatch(mismatch)}
 	}
 	if err != nil {
 		return &Error{Line: d.Line, Message: err.Error()}

@@ -32,7 +32,7 @@ func (r *Reader) readJSON(text []byte) ([]Document, error) {
 			doc.value, err = j.value(token, 0)
 		}
 		switch {
-		case isLimit(err):
+		case IsLimit(err):
 			return nil, err
 		case errors.Is(err, io.EOF):
 			return nil, &Error{Line: j.line, Message: "invalid JSON: the file ends too soon"}

@@ -5,9 +5,6 @@ import (
 	"encoding/base64"
 	"errors"
 	"io"
-	"regexp"
-	"strconv"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -15,8 +12,12 @@ import (
 // readYAML reads any YAML, through the library's node tree.
 func (r *Reader) readYAML(text []byte) ([]Document, error) {
 	// The library builds a document's whole tree before anything can be counted.
-	if r.values+mostValues(text) > 2*MaxValues {
-		return nil, tooManyValues(1)
+	if mostValues(text) > maxTreeValues {
+		return nil, limitError(1, "there are more than the limit of %d values for a YAML file that is not all in block style", maxTreeValues)
+	}
+	// The library refuses the directive, but nothing in a manifest depends on it.
+	if bytes.HasPrefix(text, []byte("%YAML 1.2")) {
+		text = append([]byte("%YAML 1.1"), text[len("%YAML 1.2"):]...)
 	}
 	var docs []Document
 	for dec := yaml.NewDecoder(bytes.NewReader(text)); ; {
@@ -46,29 +47,6 @@ func mostValues(text []byte) int {
 		n += bytes.Count(text, []byte(mark))
 	}
 	return n
-}
-
-var (
-	libraryError  = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
-	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
-)
-
-func syntaxError(text []byte, err error) error {
-	match := libraryError.FindStringSubmatch(err.Error())
-	line, _ := strconv.Atoi(match[1])
-	problem := match[2]
-	if anchor := unknownAnchor.FindStringSubmatch(problem); anchor != nil {
-		line = lineAt(text, bytes.Index(text, []byte("*"+anchor[1])))
-	} else if strings.HasPrefix(problem, "control characters") {
-		line = lineAt(text, bytes.IndexFunc(text, isControl))
-	} else if strings.HasPrefix(problem, "exceeded max depth") {
-		return tooDeep(max(line, 1))
-	}
-	return &Error{Line: max(line, 1), Message: "invalid YAML: " + problem[:min(len(problem), 200)]}
-}
-
-func isControl(r rune) bool {
-	return r < ' ' && r != '\t' && r != '\n' || r >= 0x7f && r < 0xa0 && r != 0x85 || r == 0xfffe || r == 0xffff
 }
 
 type converter struct {
