@@ -61,7 +61,7 @@ type Blocker struct {
 	Invalid bool `json:"invalid,omitempty"`
 	// message says why it blocks.
 	Message string `json:"message"`
-	// remedy says how to clear it. It is absent while the catalog component is off.
+	// remedy says how to clear it. It is absent unless the catalog component has published the InstalledOperator.
 	// +optional
 	Remedy string `json:"remedy,omitempty"`
 }

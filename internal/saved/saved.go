@@ -16,7 +16,6 @@ import (
 
 	"triptych.dev/triptych/api/v1alpha1"
 	"triptych.dev/triptych/internal/bundle"
-	"triptych.dev/triptych/internal/document"
 	"triptych.dev/triptych/internal/olm"
 	"triptych.dev/triptych/internal/verdict"
 )
@@ -165,83 +164,4 @@ func droppedLimit(b *bundle.Bundle) string {
 		}
 	}
 	return ""
-}
-
-func (r *reader) stream(name string, from io.Reader) error {
-	data, err := io.ReadAll(io.LimitReader(from, maxFileBytes+1))
-	if err != nil {
-		return fmt.Errorf("%s: %w", name, err)
-	}
-	if len(data) > maxFileBytes {
-		return tooLarge(name)
-	}
-	for _, piece := range split(data) {
-		if err := r.documents(piece.data); err != nil {
-			if e, ok := errors.AsType[*document.Error](err); ok {
-				e.Line += piece.linesBefore
-			}
-			return fmt.Errorf("%s: %w", name, err)
-		}
-	}
-	return nil
-}
-
-func (r *reader) documents(data []byte) error {
-	docs, err := document.Read(data)
-	if err != nil {
-		return err
-	}
-	for _, doc := range docs {
-		items, isList := doc.Field("items").Items()
-		switch kind := doc.Kind(); {
-		case repeats(doc, "kind") && repeats(doc, "metadata"):
-			// Files joined without --- become one map, in which the last object hides the others.
-			return &document.Error{Line: doc.Line, Message: "several objects run together: put a line with --- between them"}
-		case isList && kind == "":
-			return &document.Error{Line: doc.Line, Message: "the list has no kind, so the file may have been cut short"}
-		case isList && len(items) == 0 && (kind == "List" || kind == operatorsv1alpha1.ClusterServiceVersionKind+"List"):
-			r.evidence++
-		}
-		// jq .items leaves a bare list.
-		objects, isBare := doc.Items()
-		if !isBare {
-			objects = []document.Document{doc}
-		}
-		for _, object := range document.Flatten(objects) {
-			if err := r.object(object); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func repeats(doc document.Document, key string) bool {
-	return slices.ContainsFunc(doc.Duplicates, func(d document.Duplicate) bool { return d.Key == key })
-}
-
-func (r *reader) object(doc document.Document) error {
-	switch doc.Kind() {
-	case operatorsv1alpha1.ClusterServiceVersionKind:
-		var csv verdict.CSV
-		if err := doc.Decode(&csv); err != nil {
-			return err
-		}
-		if csv.Name == "" {
-			return &document.Error{Line: doc.Line, Message: "the ClusterServiceVersion has no metadata.name"}
-		}
-		if op, ok := csv.Operator(); ok {
-			r.Operators = append(r.Operators, op)
-		}
-		r.evidence++
-	case "InstalledOperator":
-		var installed v1alpha1.InstalledOperator
-		if err := doc.Decode(&installed); err != nil {
-			return err
-		}
-		if outlook, ok := verdict.OutlookOf(&installed); ok {
-			r.Outlooks[types.NamespacedName{Namespace: installed.Namespace, Name: installed.Name}] = outlook
-		}
-	}
-	return nil
 }

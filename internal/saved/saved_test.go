@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -67,11 +68,7 @@ func write(t *testing.T, content files) string {
 
 func TestEveryWayOfSavingAList(t *testing.T) {
 	small := []string{csv("a", "4.10"), csv("b", ""), csv("a", "4.8") + "status: {reason: Copied}\n", csv("c", `"4.9"`)}
-	// Together the copies hold more values than one document may.
-	large := small
-	for range 42 {
-		large = append(large, `{"kind":"ClusterServiceVersion","metadata":{"name":"copy"},"status":{"reason":"Copied","pad":[`+strings.Repeat("1,", 50_000)+"1]}}")
-	}
+	large := append(slices.Clone(small), `{"kind":"ClusterServiceVersion","metadata":{"name":"copy"},"status":{"reason":"Copied","pad":"`+strings.Repeat("x", splitAbove)+`"}}`)
 	for size, items := range map[string][]string{"small": small, "large": large} {
 		plain := listOf(items...)
 		objects := make([]string, len(items))
@@ -88,6 +85,9 @@ func TestEveryWayOfSavingAList(t *testing.T) {
 		for form, text := range forms {
 			t.Run(size+" "+form, func(t *testing.T) {
 				t.Parallel()
+				if n := len(split([]byte(text))); size == "large" && n != len(items) {
+					t.Errorf("%d items are parsed in %d pieces", len(items), n)
+				}
 				if got := limitsIn(filepath.Join(write(t, files{"csvs": text}), "csvs")); got != "3: a=4.10 c=4.9" {
 					t.Error(got)
 				}
@@ -108,6 +108,9 @@ func TestDirectories(t *testing.T) {
 		want  string
 	}{
 		"loose files":           {files{"a.YML": csv("a", "4.9"), "sub/b.yaml": csv("b", ""), "ci.yaml": "x: 1", "README": "{", ".git/c.yaml": "{"}, "2: a=4.9"},
+		"odd but readable":      {files{"a.yaml": csv("a", "4.9") + "  creationTimestamp: 2025-01-01 00:00:00\n  labels:\n"}, "1: a=4.9"},
+		"a misspelt kind":       {files{"a.yaml": listOf(strings.Replace(csv("a", "4.9"), "ClusterS", "Clusters", 1), "{metadata: {name: b}, spec: {install: {strategy: deployment}}}")}, "2: a=4.9"},
+		"annotations not a map": {files{"a.yaml": csv("a", "") + "  annotations: [x]\n"}, "line 1: metadata.annotations: found array"},
 		"an empty cluster":      {files{"a.yaml": "apiVersion: v1\nitems: []\nkind: List\n"}, "0:"},
 		"a bundle's annotation": {bundle("4.10", ""), "1: w=4.10"},
 		"a bundle's metadata":   {bundle("", property+"4.10"), "1: w=4.10"},

@@ -118,8 +118,8 @@ spec:
                       description: namespace is the ClusterServiceVersion's namespace.
                       type: string
                     remedy:
-                      description: remedy says how to clear it. It is absent while
-                        the catalog component is off.
+                      description: remedy says how to clear it. It is absent unless
+                        the catalog component has published the InstalledOperator.
                       type: string
                   required:
                   - message
