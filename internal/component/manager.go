@@ -14,6 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics/filters"
 	"sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"triptych.dev/triptych/internal/olm"
 )
 
 // Every component's role includes these: its lease, its events, and the checks on who reads its metrics.
@@ -27,6 +29,7 @@ import (
 func NewManager(cfg *rest.Config, name Name, o Options, base manager.Options) (manager.Manager, error) {
 	cfg = rest.CopyConfig(cfg)
 	cfg.UserAgent = name.Identity() + "/" + Version
+	cfg.Wrap(olm.TolerateCatalogSources)
 
 	base.Client.FieldOwner = name.Identity()
 	if base.Cache.DefaultTransform == nil {

@@ -7,6 +7,15 @@ rules:
 - apiGroups:
   - ""
   resources:
+  - configmaps
+  - secrets
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
   - namespaces
   verbs:
   - get
@@ -54,6 +63,14 @@ rules:
 - apiGroups:
   - operators.coreos.com
   resources:
+  - catalogsources/status
+  - installplans/status
+  - subscriptions/status
+  verbs:
+  - update
+- apiGroups:
+  - operators.coreos.com
+  resources:
   - installplans
   verbs:
   - create
@@ -62,13 +79,6 @@ rules:
   - list
   - update
   - watch
-- apiGroups:
-  - operators.coreos.com
-  resources:
-  - installplans/status
-  - subscriptions/status
-  verbs:
-  - update
 - apiGroups:
   - operators.coreos.com
   resources:
@@ -124,6 +134,14 @@ rules:
   - installedoperators/status
   verbs:
   - update
+- apiGroups:
+  - triptych.dev
+  resources:
+  - unpackpolicies
+  verbs:
+  - get
+  - list
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -1,0 +1,160 @@
+package sources
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"runtime"
+	"sync"
+	"time"
+	"weak"
+
+	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"triptych.dev/triptych/internal/image"
+	"triptych.dev/triptych/internal/index"
+	"triptych.dev/triptych/internal/index/load"
+)
+
+// load starts an attempt, whose end brings another pass.
+func (r *reconciler) load(key types.NamespacedName, s *state) {
+	if s.last != nil {
+		s.last.cancel()
+	}
+	life, cancel := context.WithCancel(r.lifetime)
+	a := &attempt{cancel: cancel, done: make(chan struct{})}
+	s.last, s.running = a, true
+	want, previous, failed := s.want, s.content, s.failure
+	go func() {
+		defer cancel()
+		ctx, began := life, time.Now()
+		if want.timeout > 0 {
+			var stop context.CancelFunc
+			ctx, stop = context.WithTimeout(life, want.timeout)
+			defer stop()
+		}
+		var server *load.Server
+		if want.address != "" {
+			server, a.content, a.failure = fromServer(ctx, want, previous)
+		} else {
+			a.content, a.failure = r.fromImage(ctx, want, previous, failed)
+		}
+		observeLoad(a.failure == nil, time.Since(began))
+		close(a.done)
+		r.wake(key)
+		if server != nil {
+			defer server.Close()
+			server.AwaitLoss(life)
+			a.lost.Store(true)
+			r.wake(key)
+		}
+	}()
+}
+
+// fromServer returns the connection too, if the load succeeds.
+func fromServer(ctx context.Context, want wanted, previous content) (*load.Server, content, *failure) {
+	server, err := load.Dial(want.address)
+	if err == nil {
+		if previous.origin != want.origin {
+			previous = content{}
+		}
+		var idx *index.Index
+		if idx, err = server.Load(ctx, previous.index); err == nil {
+			// The same pointer tells the other controllers that nothing has changed.
+			if reflect.DeepEqual(idx, previous.index) {
+				idx = previous.index
+			}
+			return server, content{origin: want.origin, index: idx, source: want.address}, nil
+		}
+		server.Close()
+	}
+	f := &failure{reason: string(image.Unreachable), olmReason: operatorsv1alpha1.CatalogSourceRegistryServerError}
+	f.message = fmt.Sprintf("the catalog at %s could not be read (%v); check spec.address and that the server is running", want.address, err)
+	if errors.Is(err, load.ErrInvalid) {
+		f.reason, f.message = reasonInvalidCatalog, fmt.Sprintf("%s serves what is %v", want.address, err)
+	}
+	return nil, content{}, f
+}
+
+// fromImage pulls the image, unless its digest is one whose outcome is known.
+func (r *reconciler) fromImage(ctx context.Context, want wanted, previous content, failed *failure) (content, *failure) {
+	rejected := failed != nil && failed.rejected != ""
+	if previous.origin == want.origin || rejected {
+		ref, _ := image.ParseReference(want.image) // checked in originOf
+		digest, err := image.Resolve(ctx, want.image, want.access.Options)
+		switch {
+		case err != nil:
+			return content{}, pullFailure(want, "", err)
+		case previous.origin == want.origin && previous.source == ref.Pinned(digest):
+			return previous, nil
+		case rejected && failed.rejected == ref.Pinned(digest):
+			return content{}, failed
+		}
+	}
+	img, err := image.Open(ctx, want.image, want.access.Options)
+	if err != nil {
+		return content{}, pullFailure(want, "", err)
+	}
+	c := content{origin: want.origin, source: img.Reference.Pinned(img.Digest)}
+	// Opening has shown the right to read this repository by these routes, and no other.
+	key := fmt.Sprintf("%q %q %q", c.source, want.dir, want.access.Options.Mirrors)
+	if c.index = r.shared.get(key); c.index == nil {
+		if c.index, err = load.Image(ctx, img, want.dir); err != nil {
+			return content{}, pullFailure(want, c.source, err)
+		}
+		c.index = r.shared.put(key, c.index)
+	}
+	return c, nil
+}
+
+func pullFailure(want wanted, source string, err error) *failure {
+	f := &failure{reason: string(image.RegistryError), olmReason: operatorsv1alpha1.CatalogSourceRegistryServerError, message: err.Error()}
+	if e, ok := errors.AsType[*image.Error](err); ok {
+		f.reason, f.message, f.retryAfter = string(e.Reason), e.Message+want.access.Explain(), e.RetryAfter
+		if e.Permanent() {
+			f.rejected = source
+		}
+	} else if errors.Is(err, load.ErrInvalid) {
+		f.reason, f.message, f.rejected = reasonInvalidCatalog, fmt.Sprintf("image %s is %v", want.image, err), source
+	} else if errors.Is(err, context.DeadlineExceeded) {
+		f.reason, f.message = string(image.Timeout), fmt.Sprintf("image %s was not read within %s; raise the timeout in an UnpackPolicy", want.image, want.timeout)
+	}
+	return f
+}
+
+// sharedIndexes lets CatalogSources with the same image share one copy of its content, for as long as any of them holds it.
+type sharedIndexes struct {
+	mu      sync.Mutex
+	indexes map[string]weak.Pointer[index.Index]
+}
+
+func (s *sharedIndexes) get(key string) *index.Index {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.indexes[key].Value()
+}
+
+// put returns idx, or the copy that another load has made meanwhile.
+func (s *sharedIndexes) put(key string, idx *index.Index) *index.Index {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if other := s.indexes[key].Value(); other != nil {
+		return other
+	}
+	if s.indexes == nil {
+		s.indexes = map[string]weak.Pointer[index.Index]{}
+	}
+	s.indexes[key] = weak.Make(idx)
+	runtime.AddCleanup(idx, s.drop, key)
+	return idx
+}
+
+func (s *sharedIndexes) drop(key string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.indexes[key].Value() == nil {
+		delete(s.indexes, key)
+	}
+}
