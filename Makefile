@@ -41,6 +41,21 @@ test: ## Run the unit tests and the suites on a real API server.
 e2e: ## Test with real pods, on the cluster in KUBECONFIG or on a throwaway one.
 	hack/e2e $(TESTFLAGS)
 
+once := -test.run '^$$' -test.bench . -test.benchtime 1x -test.timeout 2h
+
+.PHONY: bench
+bench: ## Measure whatever serves OLM's kinds on the cluster in KUBECONFIG, or else Triptych on a throwaway one.
+	if [[ -n $${KUBECONFIG-} ]]; then go test -vet=off -tags e2e ./test/bench -v $(once) $(TESTFLAGS); \
+	else SUITE=./test/bench hack/e2e $(once) $(TESTFLAGS); fi
+
+.PHONY: bench-scale
+bench-scale: build ## Measure growth with operators, namespaces and unrelated objects, on an embedded control plane.
+	$(with_envtest); go test -vet=off -tags e2e ./test/scale $(once) $(TESTFLAGS)
+
+.PHONY: test-faults
+test-faults: ## Run the long fault tests. TESTFLAGS=-seed=N picks other faults.
+	$(with_envtest); go test -vet=off -count 1 -v -timeout 3h ./test/faults -long $(TESTFLAGS)
+
 .PHONY: lint
 lint: ## Run go vet and golangci-lint on all code.
 	go vet -tags e2e ./...

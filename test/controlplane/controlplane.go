@@ -83,8 +83,12 @@ func Start(ctx context.Context) (_ *ControlPlane, err error) {
 			err = errors.Join(err, cp.Stop())
 		}
 	}()
+	// With a folder of our own, the certificates outlive a restart.
+	cp.Env.ControlPlane.GetAPIServer().CertDir = dir
 	server := cp.Env.ControlPlane.GetAPIServer().Configure()
 	server.Set("enable-admission-plugins", "OwnerReferencesPermissionEnforcement")
+	// Open watches would otherwise hold up a stop for a minute.
+	server.Set("shutdown-watch-termination-grace-period", "1s")
 	server.Set("service-cluster-ip-range", "10.0.0.0/16")
 	if err := cp.configureAudit(server); err != nil {
 		return nil, err
@@ -114,6 +118,15 @@ func (cp *ControlPlane) populate(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// RestartAPIServer ends the API server and starts it again on the same etcd and address.
+func (cp *ControlPlane) RestartAPIServer() error {
+	server := cp.Env.ControlPlane.GetAPIServer()
+	if err := server.Stop(); err != nil {
+		return err
+	}
+	return server.Start()
 }
 
 // Stop ends the processes and removes their files.

@@ -42,6 +42,17 @@ func (cp *ControlPlane) Launch(bin string, name component.Name, args ...string) 
 	return p, nil
 }
 
+// Build compiles the three binaries into the control plane's folder, and returns where they are.
+func (cp *ControlPlane) Build() (bin string, err error) {
+	bin = filepath.Join(cp.Dir, "bin") + string(filepath.Separator)
+	cmd := exec.Command("go", "build", "-ldflags", "-s -w", "-o", bin, "./cmd/...")
+	cmd.Dir = Root()
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("building the binaries: %w\n%s", err, out)
+	}
+	return bin, nil
+}
+
 // PID is the process's id.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
 

@@ -17,10 +17,8 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"triptych.dev/triptych/api/v1alpha1"
 	"triptych.dev/triptych/internal/component"
 	"triptych.dev/triptych/test/controlplane"
-	"triptych.dev/triptych/test/fixture"
 	"triptych.dev/triptych/test/registry"
 	"triptych.dev/triptych/test/suite"
 )
@@ -59,10 +57,7 @@ func connect(ctx context.Context) (err error) {
 	if sampleImage, err = registry.Push(ctx, host+"/sample-operator", registry.Files{"operator": binary}, nil); err != nil {
 		return fmt.Errorf("pushing the sample operator: %w", err)
 	}
-	return client.IgnoreAlreadyExists(admin.Create(ctx, &v1alpha1.UnpackPolicy{
-		ObjectMeta: fixture.Meta(component.DefaultSystemNamespace, "e2e"),
-		Spec:       v1alpha1.UnpackPolicySpec{Images: []string{host + "/"}, Registry: &v1alpha1.RegistryPolicy{Insecure: []string{host}}},
-	}))
+	return nil
 }
 
 // namespace creates a namespace that enforces Pod Security "restricted", and deletes it if the test passes.

@@ -1,6 +1,7 @@
 package suite
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"testing"
@@ -69,14 +70,19 @@ func (k Kube) Create(t testing.TB, objects ...client.Object) {
 // Apply applies YAML documents as a user would, in namespace unless they name another.
 func (k Kube) Apply(t testing.TB, namespace, manifests string) {
 	t.Helper()
+	Must(t, k.TryApply(t.Context(), namespace, manifests))
+}
+
+// TryApply is Apply for callers that expect or retry an error.
+func (k Kube) TryApply(ctx context.Context, namespace, manifests string) error {
 	objects, err := controlplane.Decode([]byte(manifests))
-	Must(t, err)
 	for _, obj := range objects {
 		if obj.GetNamespace() == "" {
 			obj.SetNamespace(namespace)
 		}
-		Must(t, k.client.Apply(t.Context(), client.ApplyConfigurationFromUnstructured(obj), client.FieldOwner("user"), client.ForceOwnership))
+		err = errors.Join(err, k.client.Apply(ctx, client.ApplyConfigurationFromUnstructured(obj), client.FieldOwner("user"), client.ForceOwnership))
 	}
+	return err
 }
 
 // Edit reads obj afresh, calls change and saves the result.
