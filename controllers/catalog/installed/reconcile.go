@@ -3,6 +3,7 @@ package installed
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -42,6 +43,10 @@ type memory struct {
 	updates   map[updatesKey]updates.List
 }
 
+func newMemory() memory {
+	return memory{heldSince: map[string]time.Time{}, updates: map[updatesKey]updates.List{}}
+}
+
 // pass is one reconciliation. The objects in it are the cache's own.
 type pass struct {
 	*reconciler
@@ -69,7 +74,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	defer p.remember()
 	installed := snapshot.Of(p.csvs.Items, p.subscriptions.Items, p.groups.Items)
 	drafts, err := p.drafts(ctx, installed)
-	if err == nil && anyUnowned(drafts) {
+	if err == nil && slices.ContainsFunc(drafts, func(d draft) bool { return d.status.Subscription == "" }) {
 		// The cache may only be behind.
 		p.subscriptions = operatorsv1alpha1.SubscriptionList{}
 		if err = r.live.List(ctx, &p.subscriptions, client.InNamespace(req.Namespace)); err == nil {
@@ -94,10 +99,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 }
 
 func (r *reconciler) begin(ctx context.Context, namespace string) (*pass, error) {
-	p := &pass{
-		reconciler: r, namespace: namespace, existing: map[string]*v1alpha1.InstalledOperator{},
-		next: memory{heldSince: map[string]time.Time{}, updates: map[updatesKey]updates.List{}},
-	}
+	p := &pass{reconciler: r, namespace: namespace, existing: map[string]*v1alpha1.InstalledOperator{}, next: newMemory()}
 	if last, found := r.memories.Load(namespace); found {
 		p.last = last.(memory)
 	}
@@ -165,15 +167,6 @@ func (p *pass) firstRelease() (wait time.Duration) {
 		}
 	}
 	return wait
-}
-
-func anyUnowned(drafts []draft) bool {
-	for _, d := range drafts {
-		if d.status.Subscription == "" {
-			return true
-		}
-	}
-	return false
 }
 
 func (p *pass) write(ctx context.Context, d draft) (err error) {

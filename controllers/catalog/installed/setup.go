@@ -41,7 +41,9 @@ func Setup(env wiring.Env) error {
 		b = b.Watches(kind, itsNamespace)
 	}
 	return b.WatchesRawSource(env.Catalogs.Changes(r.subscribers)).
-		WatchesRawSource(env.Inventory.Changes(func(_ context.Context, csv types.NamespacedName) []reconcile.Request { return namespaces(csv.Namespace) })).
+		WatchesRawSource(env.Inventory.Changes(func(_ context.Context, csv types.NamespacedName) []reconcile.Request {
+			return namespaces(csv.Namespace)
+		})).
 		Complete(r)
 }
 

@@ -1,0 +1,177 @@
+package sources
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"triptych.dev/triptych/controllers/catalog/wiring"
+	"triptych.dev/triptych/internal/component"
+	"triptych.dev/triptych/test/registry"
+	"triptych.dev/triptych/test/suite"
+)
+
+type catalogSource = operatorsv1alpha1.CatalogSource
+
+var (
+	cluster *suite.Cluster
+	// catalogs and stop belong to the running controller. Only tests that are not parallel restart it.
+	catalogs *wiring.Catalogs
+	stop     = func() {}
+)
+
+func TestMain(m *testing.M) {
+	os.Exit(suite.Main(m, func(c *suite.Cluster) {
+		cluster = c
+		restart("")
+	}))
+}
+
+func restart(observing string) {
+	stop()
+	catalogs = &wiring.Catalogs{}
+	env := wiring.Env{Options: component.DefaultOptions(), Catalogs: catalogs, Observing: observing}
+	stop = cluster.Go(func(ctx context.Context) (err error) {
+		env.Manager, err = component.NewManager(cluster.ConfigOf(component.Catalog), component.Catalog, env.Options, manager.Options{Scheme: cluster.Client.Scheme()})
+		if err == nil {
+			err = Setup(env)
+		}
+		if err != nil {
+			return err
+		}
+		return env.Manager.Start(ctx)
+	})
+}
+
+// testRegistry can be made to misbehave towards the controller, while tests push to it by a second port.
+type testRegistry struct {
+	host, back   string
+	heads, blobs atomic.Int32
+	// intercept, if it is set, answers a request by returning true.
+	intercept atomic.Pointer[func(http.ResponseWriter, *http.Request) bool]
+}
+
+func newRegistry(t testing.TB) *testRegistry {
+	r, store := &testRegistry{}, registry.Handler()
+	back := httptest.NewServer(store)
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if req.Method == http.MethodHead {
+			r.heads.Add(1)
+		} else if strings.Contains(req.URL.Path, "/blobs/") {
+			r.blobs.Add(1)
+		}
+		if intercept := r.intercept.Load(); intercept == nil || !(*intercept)(w, req) {
+			store.ServeHTTP(w, req)
+		}
+	}))
+	t.Cleanup(func() {
+		front.CloseClientConnections()
+		front.Close()
+		back.Close()
+	})
+	r.host, r.back = front.Listener.Addr().String(), back.Listener.Addr().String()
+	return r
+}
+
+func (r *testRegistry) answer(intercept func(http.ResponseWriter, *http.Request) bool) {
+	r.intercept.Store(&intercept)
+}
+
+// push stores a catalog of the packages, and returns its name at the front.
+func (r *testRegistry) push(t testing.TB, name string, packages ...string) string {
+	t.Helper()
+	_, err := registry.PushCatalog(t.Context(), r.back+"/"+name, files(packages...))
+	suite.Must(t, err)
+	return r.host + "/" + name
+}
+
+// awaitHeads waits until the controller has asked for a digest n more times.
+func (r *testRegistry) awaitHeads(t testing.TB, n int32) {
+	t.Helper()
+	want := r.heads.Load() + n
+	suite.Eventually(t, func() error { return expect(r.heads.Load() >= want, "the digest is not being polled") })
+}
+
+func files(packages ...string) registry.Files {
+	out := registry.Files{}
+	for _, name := range packages {
+		out[name+"/catalog.json"] = []byte(strings.ReplaceAll(`{"schema": "olm.package", "name": "NAME", "defaultChannel": "stable"}
+{"schema": "olm.channel", "package": "NAME", "name": "stable", "entries": [{"name": "NAME.v1"}]}
+{"schema": "olm.bundle", "package": "NAME", "name": "NAME.v1", "image": "localhost/NAME:1",
+ "properties": [{"type": "olm.package", "value": {"packageName": "NAME", "version": "1.0.0"}}]}`, "NAME", name))
+	}
+	return out
+}
+
+func create(t testing.TB, image string, edits ...func(*catalogSource)) *catalogSource {
+	t.Helper()
+	c := &catalogSource{ObjectMeta: metav1.ObjectMeta{Name: "acme"}, Spec: operatorsv1alpha1.CatalogSourceSpec{SourceType: "grpc", Image: image}}
+	for _, edit := range edits {
+		edit(c)
+	}
+	if c.Namespace == "" {
+		c.Namespace = cluster.Namespace(t)
+	}
+	cluster.Create(t, c)
+	t.Cleanup(func() { _ = cluster.Client.Delete(context.Background(), c) })
+	return c
+}
+
+func polled(interval string) func(*catalogSource) {
+	return func(c *catalogSource) {
+		c.Spec.UpdateStrategy = &operatorsv1alpha1.UpdateStrategy{RegistryPoll: &operatorsv1alpha1.RegistryPoll{RawInterval: interval}}
+	}
+}
+
+// underPolicy puts the catalog in a namespace that has a policy with this spec.
+func underPolicy(t testing.TB, spec string) func(*catalogSource) {
+	return func(c *catalogSource) {
+		c.Namespace = cluster.Namespace(t)
+		applyPolicy(t, c.Namespace, spec)
+	}
+}
+
+func applyPolicy(t testing.TB, namespace, spec string) {
+	t.Helper()
+	cluster.Apply(t, namespace, "apiVersion: triptych.dev/v1alpha1\nkind: UnpackPolicy\nmetadata: {name: pulls}\nspec: "+spec)
+}
+
+func expect(holds bool, format string, args ...any) error {
+	if holds {
+		return nil
+	}
+	return fmt.Errorf(format, args...)
+}
+
+// await waits for a connection state, and for a condition that is True and whose reason and message hold the text.
+func await(t testing.TB, c *catalogSource, state, conditionType, text string) {
+	t.Helper()
+	cluster.Await(t, c, func() error {
+		if err := suite.KStatus(c.Status.Conditions, c.Generation); err != nil {
+			return err
+		}
+		found := meta.FindStatusCondition(c.Status.Conditions, conditionType)
+		return expect(c.Status.GRPCConnectionState.LastObservedState == state &&
+			found != nil && found.Status == metav1.ConditionTrue && strings.Contains(found.Reason+": "+found.Message, text),
+			"want %s and %s with %q, got %s and %+v", state, conditionType, text, c.Status.GRPCConnectionState.LastObservedState, c.Status.Conditions)
+	})
+}
+
+// awaitPackage waits until the other controllers can see the package.
+func awaitPackage(t testing.TB, c *catalogSource, name string) {
+	t.Helper()
+	suite.Eventually(t, func() error {
+		snapshot := catalogs.Of(c)
+		return expect(snapshot.Index != nil && snapshot.Index.Packages[name] != nil, "package %s is not in %+v", name, snapshot)
+	})
+}
