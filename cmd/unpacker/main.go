@@ -3,6 +3,8 @@ package main
 
 import (
 	"context"
+	"errors"
+	"os"
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
@@ -10,7 +12,10 @@ import (
 	"triptych.dev/triptych/controllers/unpacker"
 	"triptych.dev/triptych/internal/cli"
 	"triptych.dev/triptych/internal/component"
+	"triptych.dev/triptych/internal/policy"
 )
+
+const timeoutFlag = "bundle-unpack-timeout"
 
 func main() { cli.Main(command()) }
 
@@ -18,6 +23,18 @@ func command() *cobra.Command {
 	opts := unpacker.DefaultOptions()
 	root := component.Command(component.Unpacker, "Turn bundle images into stored manifests", &opts.Options,
 		func(ctx context.Context, cfg *rest.Config) error { return unpacker.Run(ctx, cfg, opts) })
-	root.AddCommand(pullCommand())
+	timeout := root.Flags().Duration(timeoutFlag, policy.DefaultTimeout, "time limit of one attempt where no policy or annotation sets one; 0 is none")
+	root.Flags().StringVar(&opts.Image, "unpack-image", os.Getenv("TRIPTYCH_IMAGE"),
+		"image that holds this binary as /unpacker, for unpack Jobs; else TRIPTYCH_IMAGE; with neither there are no Jobs")
+	root.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		if *timeout < 0 {
+			return errors.New("--" + timeoutFlag + " must not be negative")
+		}
+		if cmd.Flags().Changed(timeoutFlag) {
+			opts.Timeout = timeout
+		}
+		return nil
+	}
+	root.AddCommand(pullCommand(), migrateCommand(&opts.Options), jobCommand(&opts.Options))
 	return root
 }

@@ -3,26 +3,110 @@ package unpacker
 
 import (
 	"context"
+	"errors"
+	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"triptych.dev/triptych/api/v1alpha1"
+	"triptych.dev/triptych/internal/access"
 	"triptych.dev/triptych/internal/component"
+	"triptych.dev/triptych/internal/content"
+	"triptych.dev/triptych/internal/olm"
+	"triptych.dev/triptych/internal/unpackjob"
 )
 
 // Options configure the component.
 type Options struct {
 	component.Options
+	// Timeout is --bundle-unpack-timeout, if it was given.
+	Timeout *time.Duration
+	// Image holds this binary as /unpacker. Without it there are no Jobs.
+	Image string
 }
 
 // DefaultOptions are the options when no flag is given.
 func DefaultOptions() Options { return Options{Options: component.DefaultOptions()} }
 
+// Scheme knows the kinds that the component reads and writes.
+func Scheme() *runtime.Scheme {
+	s := runtime.NewScheme()
+	kinds := runtime.NewSchemeBuilder(corev1.AddToScheme, batchv1.AddToScheme, rbacv1.AddToScheme, olm.AddToScheme, v1alpha1.AddToScheme)
+	utilruntime.Must(kinds.AddToScheme(s))
+	return s
+}
+
 // Run runs the controllers until ctx ends.
 func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
-	mgr, err := component.NewManager(cfg, component.Unpacker, opts.Options, manager.Options{})
+	caches, err := cacheOptions()
+	if err != nil {
+		return err
+	}
+	mgr, err := component.NewManager(cfg, component.Unpacker, opts.Options, manager.Options{Scheme: Scheme(), Cache: caches})
+	if err != nil {
+		return err
+	}
+	objects, err := metadata.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	if err != nil {
+		return err
+	}
+	dependencies := &tracker{client: objects, dependsOn: map[dependent][]access.Ref{}}
+	contents := newStore(mgr)
+	err = errors.Join(
+		mgr.Add(dependencies),
+		contents.setup(ctx, mgr),
+		setupPolicies(mgr, opts, dependencies),
+		setupRequests(ctx, mgr, opts, dependencies, contents),
+	)
 	if err != nil {
 		return err
 	}
 	return mgr.Start(ctx)
+}
+
+// cacheOptions keep the caches to our own objects. Secrets and CAs are not cached at all.
+func cacheOptions() (cache.Options, error) {
+	stored, err := labels.Parse(content.Label)
+	scopes := map[client.Object]cache.ByObject{
+		&corev1.Event{}: {Field: fields.SelectorFromSet(fields.Set{"involvedObject.kind": "Job", "reason": "FailedCreate"})},
+	}
+	for _, kind := range append(jobKinds(), podKind) {
+		scope := cache.ByObject{Label: labels.SelectorFromSet(labels.Set{unpackjob.LabelManagedBy: unpackjob.ManagedBy})}
+		if kind == configMapKind {
+			scope.Label = stored
+		}
+		scopes[metadataOf(kind)] = scope
+	}
+	return cache.Options{ByObject: scopes, ReaderFailOnMissingInformer: true}, err
+}
+
+func metadataOf(kind schema.GroupVersionKind) *metav1.PartialObjectMetadata {
+	obj := &metav1.PartialObjectMetadata{}
+	obj.SetGroupVersionKind(kind)
+	return obj
+}
+
+func listMetadata(ctx context.Context, reader client.Reader, kind schema.GroupVersionKind, opts ...client.ListOption) ([]metav1.PartialObjectMetadata, error) {
+	list := &metav1.PartialObjectMetadataList{}
+	list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
+	err := reader.List(ctx, list, opts...)
+	return list.Items, err
+}
+
+// remove deletes exactly that object, and its dependents. It is no error if it has gone or been replaced.
+func remove(ctx context.Context, c client.Client, obj client.Object) error {
+	return ignoreStale(c.Delete(ctx, obj, client.Preconditions{UID: new(obj.GetUID())}, client.PropagationPolicy(metav1.DeletePropagationBackground)))
 }

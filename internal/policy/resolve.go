@@ -61,6 +61,12 @@ func Resolve(in Inputs) Settings {
 	return s
 }
 
+// Alone returns the settings for an image to which no other policy than p applies.
+func Alone(p v1alpha1.UnpackPolicy) Settings {
+	p.Spec.Images = nil
+	return Resolve(Inputs{RequestNamespace: p.Namespace, ContentNamespace: p.Namespace, Policies: []v1alpha1.UnpackPolicy{p}})
+}
+
 // matching returns a namespace's policies for the image: longest prefix first, then by name.
 func matching(in Inputs, namespace string) []layer {
 	var found []*v1alpha1.UnpackPolicy

@@ -1,0 +1,102 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"triptych.dev/triptych/internal/bundle"
+	"triptych.dev/triptych/internal/cli"
+	"triptych.dev/triptych/internal/component"
+	"triptych.dev/triptych/internal/unpackjob"
+)
+
+// jobCommand holds the three steps of an unpack Job's pod. They are no public interface.
+func jobCommand(opts *component.Options) *cobra.Command {
+	job := &cobra.Command{Use: "job", Short: "Steps of an unpack Job", Hidden: true}
+	store := &cobra.Command{Use: unpackjob.StepStore + " ARCHIVE NAMESPACE REF REQUEST", Args: cobra.ExactArgs(4)}
+	receipt := store.Flags().String("receipt", corev1.TerminationMessagePathDefault, "where to say what was stored")
+	store.RunE = func(cmd *cobra.Command, args []string) error {
+		return storeArchive(cmd.Context(), opts, args[0], args[1], args[2], args[3], *receipt)
+	}
+	job.AddCommand(store, &cobra.Command{
+		Use: unpackjob.StepInstall + " FILE", Args: cobra.ExactArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error { return installSelf(args[0]) },
+	}, &cobra.Command{
+		Use: unpackjob.StepCopy + " ROOT ARCHIVE", Args: cobra.ExactArgs(2),
+		RunE: func(_ *cobra.Command, args []string) error { return copyBundle(args[0], args[1]) },
+	})
+	return job
+}
+
+// installSelf copies this binary to where the bundle's container, which has no programs, can run it.
+func installSelf(to string) error {
+	path, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	self, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer self.Close()
+	out, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o755)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(out, self)
+	return errors.Join(err, out.Close())
+}
+
+func copyBundle(root, to string) error {
+	files, err := bundle.ReadDir(root)
+	switch {
+	case bundle.IsInvalid(err):
+		return cli.No(fmt.Errorf("%s%w", unpackjob.InvalidPrefix, err))
+	case errors.Is(err, fs.ErrPermission):
+		return fmt.Errorf("%w; make the image's files readable by all, or set job.runAsUser to their owner", err)
+	case err != nil:
+		return err
+	}
+	var archive bytes.Buffer
+	if err := unpackjob.Archive(&archive, files); err != nil {
+		return err
+	}
+	return os.WriteFile(to, archive.Bytes(), 0o644)
+}
+
+func storeArchive(ctx context.Context, opts *component.Options, from, namespace, ref, request, receiptPath string) error {
+	archive, err := os.ReadFile(from)
+	if err != nil {
+		return err
+	}
+	cfg, err := opts.RESTConfig()
+	if err != nil {
+		return err
+	}
+	core, err := corev1client.NewForConfig(cfg)
+	if err != nil {
+		return err
+	}
+	parts, receipt := unpackjob.Split(archive, namespace, ref, request)
+	for _, part := range parts {
+		if _, err := core.ConfigMaps(namespace).Apply(ctx, part, metav1.ApplyOptions{FieldManager: component.Unpacker.Identity(), Force: true}); err != nil {
+			return err
+		}
+	}
+	message, err := json.Marshal(receipt)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(receiptPath, message, 0o644)
+}

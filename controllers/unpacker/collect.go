@@ -1,0 +1,70 @@
+package unpacker
+
+import (
+	"context"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"triptych.dev/triptych/api/v1alpha1"
+	"triptych.dev/triptych/internal/component"
+	"triptych.dev/triptych/internal/content"
+)
+
+// byPart indexes BundleUnpacks by the namespace/name of each ConfigMap in their status.
+const byPart = "part"
+
+// setup starts the collector. Content has no owner references: its users may be in
+// other namespaces, and it must outlive its CatalogSource for operators to be repaired.
+func (s *store) setup(ctx context.Context, mgr manager.Manager) error {
+	err := mgr.GetFieldIndexer().IndexField(ctx, &v1alpha1.BundleUnpack{}, byPart, func(obj client.Object) (keys []string) {
+		for _, part := range partsOf(obj.(*v1alpha1.BundleUnpack).Status.Content) {
+			keys = append(keys, part.String())
+		}
+		return keys
+	})
+	if err != nil {
+		return err
+	}
+	named := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) (parts []reconcile.Request) {
+		for _, part := range partsOf(obj.(*v1alpha1.BundleUnpack).Status.Content) {
+			parts = append(parts, reconcile.Request{NamespacedName: part})
+		}
+		return parts
+	})
+	return builder.ControllerManagedBy(mgr).Named("content").
+		WatchesMetadata(metadataOf(configMapKind), &handler.EnqueueRequestForObject{}).
+		Watches(&v1alpha1.BundleUnpack{}, named).
+		WatchesRawSource(&s.queue).
+		WithOptions(component.ControllerOptions(1)).Complete(reconcile.Func(s.collect))
+}
+
+// collect deletes a part that no request uses.
+func (s *store) collect(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	defer s.lock(req.NamespacedName)()
+	var users v1alpha1.BundleUnpackList
+	err := s.client.List(ctx, &users, client.MatchingFields{byPart: req.String()}, client.UnsafeDisableDeepCopy)
+	if err != nil || len(users.Items) > 0 || len(s.holding(req.NamespacedName)) > 0 {
+		return reconcile.Result{}, err
+	}
+	s.mu.Lock()
+	delete(s.checked, req.NamespacedName)
+	s.mu.Unlock()
+
+	part := metadataOf(configMapKind)
+	if err := s.live.Get(ctx, req.NamespacedName, part); apierrors.IsNotFound(err) {
+		return reconcile.Result{}, nil
+	} else if err != nil {
+		return reconcile.Result{}, err
+	}
+	// A copy under another name is somebody's own.
+	if key := part.Labels[content.Label]; key == "" || !strings.Contains(part.Name, "-"+key+"-") || part.DeletionTimestamp != nil {
+		return reconcile.Result{}, nil
+	}
+	return reconcile.Result{}, remove(ctx, s.client, part)
+}

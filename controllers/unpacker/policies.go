@@ -1,0 +1,81 @@
+package unpacker
+
+import (
+	"context"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"triptych.dev/triptych/api/v1alpha1"
+	"triptych.dev/triptych/internal/access"
+	"triptych.dev/triptych/internal/component"
+	"triptych.dev/triptych/internal/policy"
+	"triptych.dev/triptych/internal/status"
+)
+
+// +kubebuilder:rbac:groups=triptych.dev,resources=unpackpolicies,verbs=get;list;watch
+// +kubebuilder:rbac:groups=triptych.dev,resources=unpackpolicies/status,verbs=update
+
+const noJobImage = "Jobs cannot run because the unpacker does not know its own image: set --unpack-image or TRIPTYCH_IMAGE, or use strategy Direct"
+
+// policies says in each UnpackPolicy's status whether it is usable.
+type policies struct {
+	client       client.Client
+	live         client.Reader
+	opts         Options
+	dependencies *tracker
+	queue        waker
+}
+
+func setupPolicies(mgr manager.Manager, opts Options, dependencies *tracker) error {
+	r := &policies{client: mgr.GetClient(), live: mgr.GetAPIReader(), opts: opts, dependencies: dependencies}
+	return builder.ControllerManagedBy(mgr).For(&v1alpha1.UnpackPolicy{}).WatchesRawSource(&r.queue).
+		WithOptions(component.ControllerOptions(1)).Complete(r)
+}
+
+func (r *policies) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	var p v1alpha1.UnpackPolicy
+	if err := r.live.Get(ctx, req.NamespacedName, &p); err != nil {
+		r.dependencies.track(&r.queue, req.NamespacedName, nil)
+		return reconcile.Result{}, client.IgnoreNotFound(err)
+	}
+	refs := access.Refs(policy.Alone(p), nil)
+	r.dependencies.track(&r.queue, req.NamespacedName, refs)
+	problems, err := access.Check(ctx, r.live, refs)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	if p.Spec.Strategy == v1alpha1.StrategyJob && r.opts.Image == "" {
+		problems = append(problems, access.Problem{Reason: v1alpha1.ReasonJobsUnavailable, Message: noJobImage})
+	}
+
+	before := p.Status.DeepCopy()
+	p.Status.ObservedGeneration = p.Generation
+	conditions := status.Of(&p.Status.Conditions, p.Generation)
+	if len(problems) == 0 {
+		conditions.Ready(v1alpha1.ReasonUsable, "all that the policy names is there and readable")
+	} else {
+		var messages []string
+		for _, problem := range problems {
+			messages = append(messages, problem.Message)
+		}
+		conditions.Stalled(problems[0].Reason, strings.Join(messages, "; "))
+	}
+	if equality.Semantic.DeepEqual(before, &p.Status) {
+		return reconcile.Result{}, nil
+	}
+	return reconcile.Result{}, ignoreStale(r.client.Status().Update(ctx, &p))
+}
+
+// ignoreStale drops the errors that say the object has changed or gone: its watch reports that too.
+func ignoreStale(err error) error {
+	if apierrors.IsConflict(err) {
+		return nil
+	}
+	return client.IgnoreNotFound(err)
+}

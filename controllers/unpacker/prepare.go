@@ -1,0 +1,150 @@
+package unpacker
+
+import (
+	"context"
+	"fmt"
+
+	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"triptych.dev/triptych/api/v1alpha1"
+	"triptych.dev/triptych/internal/access"
+	"triptych.dev/triptych/internal/component"
+	"triptych.dev/triptych/internal/image"
+	"triptych.dev/triptych/internal/olm"
+	"triptych.dev/triptych/internal/policy"
+	"triptych.dev/triptych/internal/status"
+)
+
+// prepare works out the settings and the access, and reports whether the image may be pulled.
+func (p *pass) prepare(ctx context.Context) (proceed bool, _ error) {
+	namespace := contentNamespace(p.bu)
+	if _, err := image.ParseReference(p.bu.Spec.Image); err != nil {
+		p.stop().Stalled(string(image.InvalidReference), err.Error())
+		return false, nil
+	}
+	if namespace != p.bu.Namespace && namespace != p.opts.GlobalCatalogNamespace {
+		p.stop().Stalled(v1alpha1.ReasonCatalogSourceForbidden, fmt.Sprintf(
+			"%s cannot be pulled through a CatalogSource in namespace %s: name one in %s or %s", p.bu.Spec.Image, namespace, p.bu.Namespace, p.opts.GlobalCatalogNamespace))
+		return false, nil
+	}
+	if err := p.resolveSettings(ctx, namespace); err != nil {
+		return false, err
+	}
+	if err := p.settings.Allowed(); err != nil {
+		p.stop().Stalled(v1alpha1.ReasonImageNotAllowed, err.Error())
+		return false, nil
+	}
+	source, err := p.catalogSource(ctx, namespace)
+	if apierrors.IsNotFound(err) {
+		p.stop().Reconciling(v1alpha1.ReasonCatalogSourceMissing, fmt.Sprintf(
+			"%s waits for CatalogSource %s/%s: create it", p.bu.Spec.Image, namespace, p.bu.Spec.CatalogSourceRef.Name))
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	p.job.owner = ownerOf(p.bu, source)
+	p.refs = access.Refs(p.settings, source)
+	p.dependencies.track(&p.queue, p.key, p.refs)
+	p.access, err = access.Read(ctx, p.live, p.settings, source)
+	return err == nil, err
+}
+
+// stop ends all work on the request, and has it start at once when it may go on. The caller says why.
+func (p *pass) stop() status.Conditions {
+	p.dropAttempt()
+	p.dependencies.track(&p.queue, p.key, nil)
+	p.status.NextAttemptTime, p.status.ObservedInputs, p.status.Job = nil, "", nil
+	p.keepJobs = false
+	return p.conditions
+}
+
+func (p *pass) catalogSource(ctx context.Context, namespace string) (*operatorsv1alpha1.CatalogSource, error) {
+	ref := p.bu.Spec.CatalogSourceRef
+	if ref == nil {
+		return nil, nil
+	}
+	key, source := client.ObjectKey{Namespace: namespace, Name: ref.Name}, &operatorsv1alpha1.CatalogSource{}
+	if err := p.client.Get(ctx, key, source); !apierrors.IsNotFound(err) {
+		return source, err
+	}
+	return source, p.live.Get(ctx, key, source)
+}
+
+func (p *pass) resolveSettings(ctx context.Context, contentNamespace string) error {
+	in := policy.Inputs{
+		Image: p.bu.Spec.Image, TimeoutFlag: p.opts.Timeout,
+		RequestNamespace: p.bu.Namespace, ContentNamespace: contentNamespace, SystemNamespace: p.opts.SystemNamespace,
+	}
+	// The first pull must not miss a policy that was applied just before the request.
+	reader := p.live
+	if p.attempt != nil {
+		reader = p.client
+	}
+	for namespace := range sets.New(in.RequestNamespace, in.ContentNamespace, in.SystemNamespace) {
+		var list v1alpha1.UnpackPolicyList
+		if err := reader.List(ctx, &list, client.InNamespace(namespace)); err != nil {
+			return err
+		}
+		in.Policies = append(in.Policies, list.Items...)
+	}
+	groups, err := listMetadata(ctx, reader, groupKind, client.InNamespace(p.bu.Namespace))
+	if err != nil {
+		return err
+	}
+	for _, group := range groups {
+		in.Groups = append(in.Groups, group.ObjectMeta)
+	}
+	p.settings = policy.Resolve(in)
+	p.status.Settings = p.settings.Sources
+	if p.status.Bundle == nil {
+		p.status.Warnings = p.settings.Warnings
+	}
+	return p.announce(ctx, in.Groups)
+}
+
+// announce tells an OperatorGroup that its annotations are deprecated, and what is wrong with them.
+func (p *pass) announce(ctx context.Context, groups []metav1.ObjectMeta) error {
+	for _, group := range groups {
+		if p.settings.Annotations.InForce() {
+			err := p.warnOnce(ctx, group, "DeprecatedAnnotation", fmt.Sprintf(
+				"%s and %s are deprecated: `unpacker migrate` prints the UnpackPolicy that replaces them", policy.AnnotationTimeout, policy.AnnotationMinRetryInterval))
+			if err != nil {
+				return err
+			}
+		}
+		for _, problem := range p.settings.Annotations.Problems {
+			if err := p.warnOnce(ctx, group, "AnnotationIgnored", problem); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// warnOnce names the event after what it says, so that not even a restart repeats it.
+func (r *requests) warnOnce(ctx context.Context, group metav1.ObjectMeta, reason, message string) error {
+	name := olm.Shorten(group.Name, 200) + "." + olm.Hash(string(group.UID), message)
+	if _, done := r.announced.LoadOrStore(name, true); done {
+		return nil
+	}
+	now, source := metav1.Now(), component.Unpacker.Identity()
+	err := r.client.Create(ctx, &corev1.Event{
+		ObjectMeta: metav1.ObjectMeta{Namespace: group.Namespace, Name: name},
+		InvolvedObject: corev1.ObjectReference{
+			APIVersion: groupKind.GroupVersion().String(), Kind: groupKind.Kind, Namespace: group.Namespace, Name: group.Name, UID: group.UID,
+		},
+		Type: corev1.EventTypeWarning, Reason: reason, Message: message, Count: 1, FirstTimestamp: now, LastTimestamp: now,
+		Source: corev1.EventSource{Component: source}, ReportingController: source,
+	})
+	// An event that is refused must not hold up the pull.
+	if err == nil || apierrors.IsAlreadyExists(err) || refused(err) {
+		return nil
+	}
+	r.announced.Delete(name)
+	return err
+}

@@ -1,0 +1,250 @@
+package unpacker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"triptych.dev/triptych/api/v1alpha1"
+	"triptych.dev/triptych/internal/access"
+	"triptych.dev/triptych/internal/image"
+	"triptych.dev/triptych/internal/policy"
+	"triptych.dev/triptych/internal/status"
+)
+
+// requests reconciles BundleUnpacks. Pulls run beside its workers, so that a slow registry occupies none.
+type requests struct {
+	client       client.Client
+	live         client.Reader
+	opts         Options
+	lifetime     context.Context
+	dependencies *tracker
+	contents     *store
+	puller       *puller
+	queue        waker
+	// announced holds the names of the events that have been sent.
+	announced sync.Map
+
+	mu       sync.Mutex
+	memories map[types.NamespacedName]*memory
+}
+
+// memory is what is known of one generation of a request beyond its status. Losing it costs one attempt at most.
+type memory struct {
+	uid        types.UID
+	generation int64
+	// superseded is the resourceVersion that our last write replaced.
+	superseded string
+	attempt    *attempt
+	// jobFailedAt is more precise than the status, which has whole seconds.
+	jobFailedAt time.Time
+	// countedJob is the Job whose result is in the metrics.
+	countedJob types.UID
+}
+
+func (m *memory) dropAttempt() {
+	if m.attempt != nil {
+		m.attempt.cancel()
+		m.attempt = nil
+	}
+}
+
+// remember returns the memory of bu, or with nil forgets the request.
+func (r *requests) remember(key types.NamespacedName, bu *v1alpha1.BundleUnpack) *memory {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if m := r.memories[key]; m != nil {
+		if bu != nil && m.uid == bu.UID && m.generation == bu.Generation {
+			return m
+		}
+		m.dropAttempt()
+		delete(r.memories, key)
+	}
+	if bu != nil {
+		r.memories[key] = &memory{uid: bu.UID, generation: bu.Generation}
+	}
+	return r.memories[key]
+}
+
+// pass is one reconciliation. Its steps edit the status in memory, and it is saved at the end.
+type pass struct {
+	*requests
+	*memory
+	key        types.NamespacedName
+	bu         *v1alpha1.BundleUnpack
+	status     *v1alpha1.BundleUnpackStatus
+	saved      *v1alpha1.BundleUnpackStatus
+	conditions status.Conditions
+
+	settings policy.Settings
+	refs     []access.Ref
+	access   access.Access
+	job      jobState
+	// pulling is true while an attempt in this process is under way.
+	pulling bool
+	// brief is true while the status would be out of date in a moment.
+	brief bool
+	// keepJobs is false once it is sure that no Job's objects are of use.
+	keepJobs bool
+}
+
+func (r *requests) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	key, bu := req.NamespacedName, &v1alpha1.BundleUnpack{}
+	if err := r.client.Get(ctx, key, bu); apierrors.IsNotFound(err) {
+		r.remember(key, nil)
+		r.dependencies.track(&r.queue, key, nil)
+		r.contents.hold(key, nil)
+		return reconcile.Result{}, r.collectJobs(ctx, key, "")
+	} else if err != nil {
+		return reconcile.Result{}, err
+	}
+	m := r.remember(key, bu)
+	if m.superseded == bu.ResourceVersion {
+		return reconcile.Result{}, nil // The cache is behind our own write, whose event is on its way.
+	}
+	p := &pass{
+		requests: r, memory: m, key: key, bu: bu, status: &bu.Status, saved: bu.Status.DeepCopy(),
+		conditions: status.Of(&bu.Status.Conditions, bu.Generation), keepJobs: true,
+	}
+	if bu.Status.ObservedGeneration != bu.Generation {
+		bu.Status = v1alpha1.BundleUnpackStatus{ObservedGeneration: bu.Generation, Conditions: bu.Status.Conditions}
+	}
+	err := p.run(ctx)
+	return reconcile.Result{}, errors.Join(err, p.save(ctx, err))
+}
+
+func (p *pass) run(ctx context.Context) error {
+	if whole, err := p.checkContent(ctx); whole || err != nil {
+		return err
+	}
+	if p.refusedBefore() {
+		p.keepJobs = false
+		return nil
+	}
+	if proceed, err := p.prepare(ctx); !proceed || err != nil {
+		return err
+	}
+	result := p.pullDirect()
+	var err error
+	if result == nil {
+		result, err = p.pullThroughJob(ctx)
+	}
+	switch {
+	case result == nil:
+		p.reportWaiting()
+		return err
+	case result.err != nil:
+		p.refuse(result)
+		return nil
+	}
+	return p.store(ctx, result)
+}
+
+// save writes the status if it has changed, and only then deletes what the old one depended on.
+func (p *pass) save(ctx context.Context, failed error) error {
+	if !equality.Semantic.DeepEqual(p.saved, p.status) {
+		undecided := failed != nil && equality.Semantic.DeepEqual(p.saved.Conditions, p.status.Conditions)
+		if p.brief || undecided {
+			return nil
+		}
+		replaced := p.bu.ResourceVersion
+		if err := p.client.Status().Update(ctx, p.bu); err != nil {
+			return ignoreStale(err)
+		}
+		if p.bu.ResourceVersion != replaced {
+			p.superseded = replaced
+		}
+	}
+	return p.collectJobs(ctx, p.key, p.wantedRef())
+}
+
+// checkContent reports whether the request has whole content. If it had, and has no more, it starts over.
+func (p *pass) checkContent(ctx context.Context) (whole bool, _ error) {
+	ref := p.status.Content
+	if ref != nil || p.attempt == nil {
+		p.contents.hold(p.key, ref)
+	}
+	if ref == nil {
+		return false, nil
+	}
+	err := p.contents.check(ctx, *ref)
+	switch {
+	case err == nil:
+		p.dropAttempt()
+		p.dependencies.track(&p.queue, p.key, nil)
+		p.reportReady()
+		return true, nil
+	case !damaged(err):
+		return false, err
+	case status.IsReady(p.status.Conditions, p.bu.Generation):
+		log.FromContext(ctx).Info("rebuilding content", "cause", err)
+		p.dropAttempt()
+		p.status.Attempts = 0
+	}
+	return false, nil
+}
+
+// image is what to pull: for a rebuild, what the tag stood for the first time.
+func (p *pass) image() string {
+	if ref, err := image.ParseReference(p.bu.Spec.Image); err == nil && p.status.Digest != "" {
+		return ref.Pinned(p.status.Digest)
+	}
+	return p.bu.Spec.Image
+}
+
+// outcome ends a request: it is a bundle to store, or why the image will never give one.
+type outcome struct {
+	*unpacked
+	err      error
+	strategy v1alpha1.UnpackStrategy
+}
+
+func (p *pass) store(ctx context.Context, result *outcome) error {
+	u := result.unpacked
+	// A node may see other files under a digest than we do, as with an index. Then only a first
+	// pull of our own, which is verified, replaces what is stored: or two requests would take turns for ever.
+	if result.strategy == v1alpha1.StrategyJob || p.status.Content != nil {
+		b, source, err := p.contents.rival(ctx, p.key, u.in(p.settings.ContentNamespace).Reference)
+		if err == nil && b != nil {
+			u, err = encode(b, source, u.digest)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	c := u.in(p.settings.ContentNamespace)
+	if err := p.contents.put(ctx, p.key, c); err != nil {
+		if refused(err) {
+			p.conditions.Reconciling(v1alpha1.ReasonStoreFailed, fmt.Sprintf("%s is pulled, and will be stored once this is mended: %v", p.bu.Spec.Image, err))
+		}
+		return err
+	}
+	p.status.Digest, p.status.Bundle, p.status.Content = u.digest, new(u.summary), &c.Reference
+	p.status.Warnings = slices.Concat(p.settings.Warnings, u.warnings)
+	p.reportReady()
+	log.FromContext(ctx).Info("unpacked", "image", p.bu.Spec.Image, "csv", u.summary.CSVName, "strategy", result.strategy)
+	return nil
+}
+
+// refused reports whether the API server said no, as for a quota, and did not merely fail.
+func refused(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err)
+}
+
+func contentNamespace(bu *v1alpha1.BundleUnpack) string {
+	if ref := bu.Spec.CatalogSourceRef; ref != nil {
+		return cmp.Or(ref.Namespace, bu.Namespace)
+	}
+	return bu.Namespace
+}

@@ -1,0 +1,107 @@
+package unpacker
+
+import (
+	"context"
+
+	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
+	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"triptych.dev/triptych/api/v1alpha1"
+	"triptych.dev/triptych/internal/component"
+	"triptych.dev/triptych/internal/status"
+	"triptych.dev/triptych/internal/unpackjob"
+)
+
+// +kubebuilder:rbac:groups=triptych.dev,resources=bundleunpacks,verbs=get;list;watch
+// +kubebuilder:rbac:groups=triptych.dev,resources=bundleunpacks/status,verbs=update
+// +kubebuilder:rbac:groups=operators.coreos.com,resources=catalogsources;operatorgroups,verbs=get;list;watch
+
+const (
+	// byWaitingIn indexes the BundleUnpacks that are not Ready by the namespaces whose objects count for them.
+	byWaitingIn = "waitingIn"
+	// byRequest indexes Jobs, and all that they need, by their BundleUnpack.
+	byRequest = "request"
+)
+
+var groupKind = operatorsv1.SchemeGroupVersion.WithKind(operatorsv1.OperatorGroupKind)
+
+func setupRequests(ctx context.Context, mgr manager.Manager, opts Options, dependencies *tracker, contents *store) error {
+	r := &requests{
+		client: mgr.GetClient(), live: mgr.GetAPIReader(), opts: opts, lifetime: ctx,
+		dependencies: dependencies, contents: contents, puller: newPuller(), memories: map[types.NamespacedName]*memory{},
+	}
+	err := mgr.GetFieldIndexer().IndexField(ctx, &v1alpha1.BundleUnpack{}, byWaitingIn, func(obj client.Object) []string {
+		bu := obj.(*v1alpha1.BundleUnpack)
+		if status.IsReady(bu.Status.Conditions, bu.Generation) {
+			return nil
+		}
+		return []string{bu.Namespace, contentNamespace(bu), opts.SystemNamespace}
+	})
+	if err != nil {
+		return err
+	}
+	waiting := handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, obj client.Object) []reconcile.Request {
+		return r.indexed(ctx, byWaitingIn, obj.GetNamespace())
+	})
+	users := handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, obj client.Object) []reconcile.Request {
+		return r.indexed(ctx, byPart, client.ObjectKeyFromObject(obj).String())
+	})
+	specChanged := builder.WithPredicates(predicate.GenerationChangedPredicate{})
+	b := builder.ControllerManagedBy(mgr).For(&v1alpha1.BundleUnpack{}).
+		Watches(&v1alpha1.UnpackPolicy{}, waiting, specChanged).
+		Watches(&operatorsv1alpha1.CatalogSource{}, waiting, specChanged).
+		WatchesMetadata(metadataOf(groupKind), waiting, builder.WithPredicates(predicate.AnnotationChangedPredicate{})).
+		WatchesMetadata(metadataOf(configMapKind), users).
+		WatchesMetadata(metadataOf(podKind), handler.EnqueueRequestsFromMapFunc(requestOf)).
+		Watches(&corev1.Event{}, handler.EnqueueRequestsFromMapFunc(r.requestOfEvent)).
+		WatchesRawSource(&r.queue)
+	for _, kind := range jobKinds() {
+		b = b.WatchesMetadata(metadataOf(kind), handler.EnqueueRequestsFromMapFunc(requestOf))
+		err := mgr.GetFieldIndexer().IndexField(ctx, metadataOf(kind), byRequest, func(obj client.Object) []string {
+			return []string{obj.GetAnnotations()[unpackjob.AnnotationRequest]}
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return b.WithOptions(component.ControllerOptions(8)).Complete(r)
+}
+
+func (r *requests) indexed(ctx context.Context, index, value string) []reconcile.Request {
+	var list v1alpha1.BundleUnpackList
+	if err := r.client.List(ctx, &list, client.MatchingFields{index: value}, client.UnsafeDisableDeepCopy); err != nil && ctx.Err() == nil {
+		log.FromContext(ctx).Error(err, "finding BundleUnpacks", "index", index)
+	}
+	found := make([]reconcile.Request, len(list.Items))
+	for i := range list.Items {
+		found[i].NamespacedName = client.ObjectKeyFromObject(&list.Items[i])
+	}
+	return found
+}
+
+// requestOf names the request even if it is gone, so that what a crash left behind is collected.
+func requestOf(_ context.Context, obj client.Object) []reconcile.Request {
+	name, err := toolscache.ParseObjectName(obj.GetAnnotations()[unpackjob.AnnotationRequest])
+	if err != nil || name.Name == "" {
+		return nil
+	}
+	return []reconcile.Request{{NamespacedName: name.AsNamespacedName()}}
+}
+
+func (r *requests) requestOfEvent(ctx context.Context, obj client.Object) []reconcile.Request {
+	job := metadataOf(jobKind)
+	if r.client.Get(ctx, client.ObjectKey{Namespace: obj.GetNamespace(), Name: obj.(*corev1.Event).InvolvedObject.Name}, job) != nil {
+		return nil
+	}
+	return requestOf(ctx, job)
+}
