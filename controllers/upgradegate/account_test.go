@@ -3,7 +3,9 @@ package upgradegate_test
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -201,5 +203,23 @@ func TestAccountChangesDuringAnOutageAreCaughtUp(t *testing.T) {
 	cluster.Create(t, account)
 	cluster.Settle(t, ns)
 	accounts.set(false)
+	awaitAccount(t, ns, account, "")
+}
+
+func TestAccountSyncOutlastsRefusedWrites(t *testing.T) {
+	ns := cluster.Namespace(t)
+	account := newAccount(ns, "guarded")
+	cluster.Create(t, account, newGroup(ns, "guarded"))
+	var conflicted atomic.Bool
+	start(t, intercept(ns, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		switch {
+		case r.Method != http.MethodPatch:
+		case strings.Contains(r.URL.Path, "serviceaccounts"):
+			return answer(r, http.StatusForbidden), nil
+		case !conflicted.Swap(true):
+			return answer(r, http.StatusConflict), nil
+		}
+		return next.RoundTrip(r)
+	}))
 	awaitAccount(t, ns, account, "")
 }

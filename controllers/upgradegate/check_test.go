@@ -50,7 +50,7 @@ func TestCheckOnlyReads(t *testing.T) {
 		return next.RoundTrip(r)
 	})(viewer, nil)
 	intercept("/triptych.dev/", func(r *http.Request, _ http.RoundTripper) (*http.Response, error) {
-		return &http.Response{StatusCode: http.StatusNotFound, Body: http.NoBody, Request: r}, nil
+		return answer(r, http.StatusNotFound), nil
 	})(viewer, nil)
 	check := func(cfg *rest.Config, says ...string) {
 		t.Helper()

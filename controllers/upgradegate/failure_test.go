@@ -33,6 +33,10 @@ func intercept(part string, handle func(*http.Request, http.RoundTripper) (*http
 	}
 }
 
+func answer(r *http.Request, code int) *http.Response {
+	return &http.Response{StatusCode: code, Body: http.NoBody, Request: r}
+}
+
 // outage fails calls while it lasts, and breaks the open ones when it begins.
 type outage struct {
 	mu   sync.Mutex

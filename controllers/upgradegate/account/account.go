@@ -3,6 +3,7 @@ package account
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -48,10 +49,11 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	if err := r.label(ctx, account); err != nil {
-		return reconcile.Result{}, err
+	// A conflict means that the account is gone. Any other refusal of the label need not hold the reference back.
+	if err = r.label(ctx, account); !apierrors.IsConflict(err) {
+		err = errors.Join(err, r.save(ctx, group, account))
 	}
-	return reconcile.Result{}, r.save(ctx, group, account)
+	return reconcile.Result{}, err
 }
 
 // find returns the group's account, or nil if there is none.
@@ -93,12 +95,7 @@ func (r *reconciler) save(ctx context.Context, group *operatorsv1.OperatorGroup,
 		// The list is atomic and others write to it too, so it must not be sent from a stale read.
 		patch = client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})
 	}
-	err := r.client.Status().Patch(ctx, group, patch)
-	if apierrors.IsConflict(err) {
-		// The write that came first brings the group here again.
-		return nil
-	}
-	return client.IgnoreNotFound(err)
+	return client.IgnoreNotFound(r.client.Status().Patch(ctx, group, patch))
 }
 
 // record puts the account, or its absence, in the group's status, and reports
