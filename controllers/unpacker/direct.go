@@ -106,7 +106,7 @@ func (p *pass) scheduleAt(next time.Time) (due bool) {
 	p.status.NextAttemptTime = new(metav1.NewTime(next).Rfc3339Copy())
 	wait := time.Until(next)
 	if wait > 0 {
-		p.queue.wakeAfter(p.key, wait)
+		p.queue.WakeAfter(p.key, wait)
 	}
 	return wait <= 0
 }
@@ -137,7 +137,7 @@ func (p *pass) startAttempt() {
 		}
 		countAttempt(v1alpha1.StrategyDirect, result, a.started)
 		close(a.done)
-		r.queue.wake(key)
+		r.queue.Wake(key)
 	}()
 }
 

@@ -211,7 +211,7 @@ func (p *pass) keepJobRunning(ctx context.Context, spec unpackjob.Spec, live []*
 	}
 	if s.Name != current.Name {
 		s.Name, s.Cause, p.job.reason = current.Name, "", ""
-		p.queue.wake(p.key) // It may have pods already.
+		p.queue.Wake(p.key) // It may have pods already.
 	}
 	p.job.reason = cmp.Or(p.job.reason, v1alpha1.ReasonJobIncomplete)
 	p.job.message = fmt.Sprintf("Job %s/%s has not finished", spec.Namespace, s.Name)
@@ -244,7 +244,7 @@ func (p *pass) jobDue(spec unpackjob.Spec) bool {
 	if wait <= 0 {
 		return true
 	}
-	p.queue.wakeAfter(p.key, wait)
+	p.queue.WakeAfter(p.key, wait)
 	if !auto {
 		p.scheduleAt(failedAt.Add(retry.Delay(s.Failures)))
 	}

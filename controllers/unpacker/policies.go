@@ -28,11 +28,11 @@ type policies struct {
 	client       client.Client
 	live         client.Reader
 	opts         Options
-	dependencies *tracker
-	queue        waker
+	dependencies *access.Tracker
+	queue        component.Waker
 }
 
-func setupPolicies(mgr manager.Manager, opts Options, dependencies *tracker) error {
+func setupPolicies(mgr manager.Manager, opts Options, dependencies *access.Tracker) error {
 	r := &policies{client: mgr.GetClient(), live: mgr.GetAPIReader(), opts: opts, dependencies: dependencies}
 	return builder.ControllerManagedBy(mgr).For(&v1alpha1.UnpackPolicy{}).WatchesRawSource(&r.queue).
 		WithOptions(component.ControllerOptions(1)).Complete(r)
@@ -41,11 +41,11 @@ func setupPolicies(mgr manager.Manager, opts Options, dependencies *tracker) err
 func (r *policies) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	var p v1alpha1.UnpackPolicy
 	if err := r.live.Get(ctx, req.NamespacedName, &p); err != nil {
-		r.dependencies.track(&r.queue, req.NamespacedName, nil)
+		r.dependencies.Track(&r.queue, req.NamespacedName, nil)
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 	refs := access.Refs(policy.Alone(p), nil)
-	r.dependencies.track(&r.queue, req.NamespacedName, refs)
+	r.dependencies.Track(&r.queue, req.NamespacedName, refs)
 	problems, err := access.Check(ctx, r.live, refs)
 	if err != nil {
 		return reconcile.Result{}, err

@@ -49,7 +49,7 @@ func (p *pass) prepare(ctx context.Context) (proceed bool, _ error) {
 	}
 	p.job.owner = ownerOf(p.bu, source)
 	p.refs = access.Refs(p.settings, source)
-	p.dependencies.track(&p.queue, p.key, p.refs)
+	p.dependencies.Track(&p.queue, p.key, p.refs)
 	p.access, err = access.Read(ctx, p.live, p.settings, source)
 	return err == nil, err
 }
@@ -57,7 +57,7 @@ func (p *pass) prepare(ctx context.Context) (proceed bool, _ error) {
 // stop ends all work on the request, and has it start at once when it may go on. The caller says why.
 func (p *pass) stop() status.Conditions {
 	p.dropAttempt()
-	p.dependencies.track(&p.queue, p.key, nil)
+	p.dependencies.Track(&p.queue, p.key, nil)
 	p.status.NextAttemptTime, p.status.ObservedInputs, p.status.Job = nil, "", nil
 	p.keepJobs = false
 	return p.conditions

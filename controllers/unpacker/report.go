@@ -48,7 +48,7 @@ func (p *pass) refusedBefore() bool {
 	}
 	if p.status.ObservedInputs == p.refusalInputs() {
 		p.dropAttempt()
-		p.dependencies.track(&p.queue, p.key, nil)
+		p.dependencies.Track(&p.queue, p.key, nil)
 		return true
 	}
 	p.status.LastFailure = nil
@@ -88,7 +88,7 @@ func (p *pass) reportWaiting() {
 	if p.pulling && !wasReady && equality.Semantic.DeepEqual(p.saved.Job, s.Job) {
 		if left := moment - time.Since(p.attempt.started); left > 0 {
 			p.brief = true
-			p.queue.wakeAfter(p.key, left)
+			p.queue.WakeAfter(p.key, left)
 		}
 	}
 }

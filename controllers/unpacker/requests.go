@@ -18,6 +18,7 @@ import (
 
 	"triptych.dev/triptych/api/v1alpha1"
 	"triptych.dev/triptych/internal/access"
+	"triptych.dev/triptych/internal/component"
 	"triptych.dev/triptych/internal/image"
 	"triptych.dev/triptych/internal/policy"
 	"triptych.dev/triptych/internal/status"
@@ -29,10 +30,10 @@ type requests struct {
 	live         client.Reader
 	opts         Options
 	lifetime     context.Context
-	dependencies *tracker
+	dependencies *access.Tracker
 	contents     *store
 	puller       *puller
-	queue        waker
+	queue        component.Waker
 	// announced holds the names of the events that have been sent.
 	announced sync.Map
 
@@ -103,7 +104,7 @@ func (r *requests) Reconcile(ctx context.Context, req reconcile.Request) (reconc
 	key, bu := req.NamespacedName, &v1alpha1.BundleUnpack{}
 	if err := r.client.Get(ctx, key, bu); apierrors.IsNotFound(err) {
 		r.remember(key, nil)
-		r.dependencies.track(&r.queue, key, nil)
+		r.dependencies.Track(&r.queue, key, nil)
 		r.contents.hold(key, nil)
 		return reconcile.Result{}, r.collectJobs(ctx, key, "")
 	} else if err != nil {
@@ -182,7 +183,7 @@ func (p *pass) checkContent(ctx context.Context) (whole bool, _ error) {
 	switch {
 	case err == nil:
 		p.dropAttempt()
-		p.dependencies.track(&p.queue, p.key, nil)
+		p.dependencies.Track(&p.queue, p.key, nil)
 		p.reportReady()
 		return true, nil
 	case !damaged(err):

@@ -29,6 +29,9 @@ import (
 	"triptych.dev/triptych/internal/unpackjob"
 )
 
+// Pull secrets and CAs are read when needed, and only their metadata is watched.
+// +kubebuilder:rbac:groups="",resources=secrets;configmaps,verbs=get;list;watch
+
 // Options configure the component.
 type Options struct {
 	component.Options
@@ -63,7 +66,7 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 	if err != nil {
 		return err
 	}
-	dependencies := &tracker{client: objects, dependsOn: map[dependent][]access.Ref{}}
+	dependencies := access.NewTracker(objects)
 	contents := newStore(mgr)
 	err = errors.Join(
 		mgr.Add(dependencies),

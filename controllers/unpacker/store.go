@@ -21,6 +21,7 @@ import (
 
 	"triptych.dev/triptych/api/v1alpha1"
 	"triptych.dev/triptych/internal/bundle"
+	"triptych.dev/triptych/internal/component"
 	"triptych.dev/triptych/internal/content"
 )
 
@@ -32,7 +33,7 @@ var configMapKind = corev1.SchemeGroupVersion.WithKind("ConfigMap")
 type store struct {
 	client client.Client
 	live   client.Reader
-	queue  waker
+	queue  component.Waker
 	// locks let one worker at a time at the parts of one content.
 	locks keymutex.KeyMutex
 
@@ -78,7 +79,7 @@ func (s *store) hold(request types.NamespacedName, ref *v1alpha1.ContentReferenc
 	}
 	for _, part := range partsOf(&old) {
 		if !slices.Contains(partsOf(ref), part) {
-			s.queue.wake(part)
+			s.queue.Wake(part)
 		}
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"triptych.dev/triptych/api/v1alpha1"
+	"triptych.dev/triptych/internal/access"
 	"triptych.dev/triptych/internal/component"
 	"triptych.dev/triptych/internal/status"
 	"triptych.dev/triptych/internal/unpackjob"
@@ -35,7 +36,7 @@ const (
 
 var groupKind = operatorsv1.SchemeGroupVersion.WithKind(operatorsv1.OperatorGroupKind)
 
-func setupRequests(ctx context.Context, mgr manager.Manager, opts Options, dependencies *tracker, contents *store) error {
+func setupRequests(ctx context.Context, mgr manager.Manager, opts Options, dependencies *access.Tracker, contents *store) error {
 	r := &requests{
 		client: mgr.GetClient(), live: mgr.GetAPIReader(), opts: opts, lifetime: ctx,
 		dependencies: dependencies, contents: contents, puller: newPuller(), memories: map[types.NamespacedName]*memory{},

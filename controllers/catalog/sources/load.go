@@ -43,12 +43,12 @@ func (r *reconciler) load(key types.NamespacedName, s *state) {
 		}
 		observeLoad(a.failure == nil, time.Since(began))
 		close(a.done)
-		r.wake(key)
+		r.queue.Wake(key)
 		if server != nil {
 			defer server.Close()
 			server.AwaitLoss(life)
 			a.lost.Store(true)
-			r.wake(key)
+			r.queue.Wake(key)
 		}
 	}()
 }

@@ -15,6 +15,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"triptych.dev/triptych/controllers/catalog/wiring"
+	"triptych.dev/triptych/internal/access"
+	"triptych.dev/triptych/internal/component"
 	"triptych.dev/triptych/internal/index"
 )
 
@@ -35,8 +37,9 @@ type reconciler struct {
 	states sync.Map
 	shared sharedIndexes
 
-	lifetime context.Context
-	wake     func(types.NamespacedName)
+	lifetime     context.Context
+	queue        component.Waker
+	dependencies *access.Tracker
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
@@ -99,6 +102,7 @@ func (r *reconciler) forget(key types.NamespacedName) {
 	if known, found := r.states.LoadAndDelete(key); found {
 		known.(*state).abandon()
 	}
+	r.dependencies.Track(&r.queue, key, nil)
 	r.env.Catalogs.Forget(key)
 	forgetMetrics(key)
 }

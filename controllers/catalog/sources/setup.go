@@ -5,8 +5,8 @@ import (
 	"context"
 
 	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -17,6 +17,7 @@ import (
 
 	"triptych.dev/triptych/api/v1alpha1"
 	"triptych.dev/triptych/controllers/catalog/wiring"
+	"triptych.dev/triptych/internal/access"
 	"triptych.dev/triptych/internal/component"
 )
 
@@ -38,7 +39,14 @@ func Setup(env wiring.Env) error {
 	if err != nil {
 		return err
 	}
-	r := &reconciler{env: env, client: consistent, live: env.Manager.GetAPIReader(), versions: versions}
+	objects, err := metadata.NewForConfigAndClient(env.Manager.GetConfig(), env.Manager.GetHTTPClient())
+	if err != nil {
+		return err
+	}
+	r := &reconciler{env: env, client: consistent, live: env.Manager.GetAPIReader(), versions: versions, dependencies: access.NewTracker(objects)}
+	if err := env.Manager.Add(r.dependencies); err != nil {
+		return err
+	}
 	return builder.ControllerManagedBy(env.Manager).Named("catalogsource").WithOptions(component.ControllerOptions(workers)).
 		For(&operatorsv1alpha1.CatalogSource{}).
 		Watches(&v1alpha1.UnpackPolicy{}, handler.EnqueueRequestsFromMapFunc(r.governedBy), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
@@ -49,8 +57,7 @@ func Setup(env wiring.Env) error {
 // start runs before the first pass. It lets loads outlive the pass that began them, and ask for another.
 func (r *reconciler) start(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
 	r.lifetime = ctx
-	r.wake = func(key types.NamespacedName) { queue.Add(reconcile.Request{NamespacedName: key}) }
-	return nil
+	return r.queue.Start(ctx, queue)
 }
 
 // governedBy returns the catalogs that a policy may apply to.

@@ -76,6 +76,7 @@ func (r *reconciler) wanted(ctx context.Context, catalog *operatorsv1alpha1.Cata
 		return w, nil
 	}
 	w.timeout, w.retry = settings.Timeout, settings.Retry
+	r.dependencies.Track(&r.queue, client.ObjectKeyFromObject(catalog), access.Refs(settings, catalog))
 	w.access, err = access.Read(ctx, r.live, settings, catalog)
 	return w, err
 }

@@ -1,4 +1,4 @@
-package unpacker
+package access
 
 import (
 	"context"
@@ -16,27 +16,30 @@ import (
 	watchtools "k8s.io/client-go/tools/watch"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"triptych.dev/triptych/internal/access"
+	"triptych.dev/triptych/internal/component"
 )
 
-// +kubebuilder:rbac:groups="",resources=secrets;configmaps,verbs=get;list;watch
-
-// tracker wakes the objects that depend on a Secret or ConfigMap when it changes.
+// Tracker wakes the objects that depend on a Secret or ConfigMap when it changes.
 // It watches their metadata and stores none of it, so unrelated ones cost no memory.
-type tracker struct {
+type Tracker struct {
 	client metadata.Interface
 
 	mu        sync.Mutex
-	dependsOn map[dependent][]access.Ref
+	dependsOn map[dependent][]Ref
+}
+
+// NewTracker returns a tracker for a manager to run. It must be allowed to list and watch both resources.
+func NewTracker(client metadata.Interface) *Tracker {
+	return &Tracker{client: client, dependsOn: map[dependent][]Ref{}}
 }
 
 type dependent struct {
-	queue *waker
+	queue *component.Waker
 	key   types.NamespacedName
 }
 
-// track replaces what an object depends on. It must be called before those are read, or a change could slip between.
-func (t *tracker) track(queue *waker, key types.NamespacedName, refs []access.Ref) {
+// Track replaces what an object depends on. It must be called before those are read, or a change could slip between.
+func (t *Tracker) Track(queue *component.Waker, key types.NamespacedName, refs []Ref) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if len(refs) == 0 {
@@ -46,20 +49,20 @@ func (t *tracker) track(queue *waker, key types.NamespacedName, refs []access.Re
 	t.dependsOn[dependent{queue, key}] = refs
 }
 
-func (t *tracker) wake(changed func(access.Ref) bool) {
+func (t *Tracker) wake(changed func(Ref) bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for d, refs := range t.dependsOn {
 		if slices.ContainsFunc(refs, changed) {
-			d.queue.wake(d.key)
+			d.queue.Wake(d.key)
 		}
 	}
 }
 
 // Start implements manager.Runnable.
-func (t *tracker) Start(ctx context.Context) error {
+func (t *Tracker) Start(ctx context.Context) error {
 	var running sync.WaitGroup
-	for _, resource := range []access.Resource{access.Secrets, access.ConfigMaps} {
+	for _, resource := range []Resource{Secrets, ConfigMaps} {
 		running.Go(func() {
 			wait.UntilWithContext(ctx, func(ctx context.Context) {
 				if err := t.follow(ctx, resource); err != nil && ctx.Err() == nil {
@@ -73,7 +76,7 @@ func (t *tracker) Start(ctx context.Context) error {
 }
 
 // follow watches from now until the watch cannot be resumed.
-func (t *tracker) follow(ctx context.Context, resource access.Resource) error {
+func (t *Tracker) follow(ctx context.Context, resource Resource) error {
 	objects := t.client.Resource(corev1.SchemeGroupVersion.WithResource(string(resource)))
 	now, err := objects.List(ctx, metav1.ListOptions{Limit: 1})
 	if err != nil {
@@ -85,11 +88,11 @@ func (t *tracker) follow(ctx context.Context, resource access.Resource) error {
 	}
 	defer changes.Stop()
 	// Whatever changed while there was no watch is found by looking again.
-	t.wake(func(ref access.Ref) bool { return ref.Resource == resource })
+	t.wake(func(ref Ref) bool { return ref.Resource == resource })
 	for event := range changes.ResultChan() {
 		if obj, ok := event.Object.(metav1.Object); ok && event.Type != watch.Error {
-			changed := access.Ref{Resource: resource, Namespace: obj.GetNamespace(), Name: obj.GetName()}
-			t.wake(func(ref access.Ref) bool { return ref == changed })
+			changed := Ref{Resource: resource, Namespace: obj.GetNamespace(), Name: obj.GetName()}
+			t.wake(func(ref Ref) bool { return ref == changed })
 		}
 	}
 	return nil

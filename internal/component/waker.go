@@ -1,4 +1,4 @@
-package unpacker
+package component
 
 import (
 	"context"
@@ -10,25 +10,26 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
-// waker is a source through which other code queues a controller's objects.
-type waker struct {
+// Waker is a source through which other code queues a controller's objects.
+type Waker struct {
 	mu    sync.Mutex
 	queue workqueue.TypedRateLimitingInterface[reconcile.Request]
 }
 
 // Start implements source.Source.
-func (w *waker) Start(_ context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+func (w *Waker) Start(_ context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.queue = queue
 	return nil
 }
 
-func (w *waker) wake(key types.NamespacedName) { w.wakeAfter(key, 0) }
+// Wake queues an object at once.
+func (w *Waker) Wake(key types.NamespacedName) { w.WakeAfter(key, 0) }
 
-// wakeAfter holds even when Reconcile returns an error, which RequeueAfter does not.
+// WakeAfter holds even when Reconcile returns an error, which RequeueAfter does not.
 // Before the controller has started it does nothing: the controller will visit every object then.
-func (w *waker) wakeAfter(key types.NamespacedName, delay time.Duration) {
+func (w *Waker) WakeAfter(key types.NamespacedName, delay time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.queue != nil {
