@@ -27,6 +27,9 @@ type Credential struct {
 // String keeps the secrets out of anything that prints a Credential.
 func (c Credential) String() string { return "credential for " + c.Registry }
 
+// GoString does the same for %#v.
+func (c Credential) GoString() string { return c.String() }
+
 type dockerEntry struct {
 	Auth          string `json:"auth"`
 	Username      string `json:"username"`

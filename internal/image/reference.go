@@ -8,12 +8,15 @@ package image
 import (
 	_ "crypto/sha256" // go-digest uses only the hashes that are linked in.
 	_ "crypto/sha512"
+	"regexp"
 	"strings"
 
 	"github.com/distribution/reference"
 )
 
 const dockerHub = "docker.io"
+
+var digestSuffix = regexp.MustCompile(`@sha\d+:[^@/]*$`)
 
 // Reference is an image name, completed as a container runtime would complete it.
 type Reference struct {
@@ -31,7 +34,7 @@ type Reference struct {
 func ParseReference(name string) (Reference, error) {
 	named, err := reference.ParseNormalizedNamed(name)
 	if err != nil {
-		if at := strings.LastIndex(name, "@"); at >= 0 && !strings.HasPrefix(name[at:], "@sha") {
+		if at := strings.LastIndex(digestSuffix.ReplaceAllString(name, ""), "@"); at >= 0 {
 			name = "***" + name[at:] // What comes before may be a password.
 		}
 		return Reference{}, errorf(InvalidReference,
