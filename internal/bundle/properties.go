@@ -44,8 +44,12 @@ func (p *parser) readProperties(files Files) error {
 			p.warn(file, e.Line, "%s, so the file is ignored", e.Message)
 		}
 		for _, doc := range docs {
-			p.addAll(file, "properties", doc.Field("properties"), p.addProperty)
-			p.addAll(file, "dependencies", doc.Field("dependencies"), p.addDependency)
+			at := place{file: file}
+			if len(files[file]) > 256<<10 {
+				at.line = doc.Line // Each exact line would cost a reading of the file.
+			}
+			p.addAll(at, "properties", doc.Field("properties"), p.addProperty)
+			p.addAll(at, "dependencies", doc.Field("dependencies"), p.addDependency)
 		}
 	}
 	compare := func(a, b olm.Property) int {
@@ -63,21 +67,26 @@ func (p *parser) readDeclaredProperties() {
 		p.warn(p.csvAt.file, p.csvAt.line, "%s is ignored: %s", what, inFile("", err).Message)
 	}
 	for _, doc := range docs {
-		doc.Line = p.csvAt.line
-		p.addAll(p.csvAt.file, what, doc, p.addProperty)
+		p.addAll(p.csvAt, what, doc, p.addProperty)
 	}
 }
 
-// addAll adds the entries of a list of types and values.
-func (p *parser) addAll(file, what string, list document.Document, add func(kind string, value document.Document) bool) {
+// addAll adds the entries of a list of types and values. If at has no line, the list's own is reported.
+func (p *parser) addAll(at place, what string, list document.Document, add func(kind string, value document.Document) bool) {
+	line := func(doc document.Document) int {
+		if at.line > 0 || p.warnings >= maxWarnings {
+			return at.line
+		}
+		return doc.LineOf()
+	}
 	items, ok := list.Items()
 	if !ok && !list.Empty() {
-		p.warn(file, list.Line, "%s is not a list, so it is ignored", what)
+		p.warn(at.file, line(list), "%s is not a list, so it is ignored", what)
 	}
 	for i, item := range items {
 		kind, value := item.Field("type").Text(), item.Field("value")
 		if kind == "" || value.Empty() || !add(kind, value) {
-			p.warn(file, item.Line, "entry %d of %s lacks a type or a valid value, so it is ignored", i+1, what)
+			p.warn(at.file, line(item), "entry %d of %s lacks a type or a valid value, so it is ignored", i+1, what)
 		}
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -49,14 +51,16 @@ type Duplicate struct {
 
 // Document is one YAML document or JSON value of a file.
 type Document struct {
-	// Line is where it starts.
+	// Line is where the whole document starts. See [Document.LineOf] for its parts.
 	Line       int
 	Duplicates []Duplicate
 
 	// value is made of map[string]any, []any, string, int64, bool, nil and literal.
 	value any
-	// text is the file, which only a whole document has. Lines within it are looked up when an error needs one.
+	// text is the file, and path the keys and indexes that lead here from the document that
+	// starts on Line. With them a line is looked up when an error needs one.
 	text []byte
+	path []string
 }
 
 // Read returns the documents of one file, without the empty ones. Its error is an [*Error].
@@ -151,7 +155,11 @@ func (d Document) Field(keys ...string) Document {
 		fields, _ := value.(map[string]any)
 		value = fields[key]
 	}
-	return Document{Line: d.Line, value: value}
+	return d.part(value, keys...)
+}
+
+func (d Document) part(value any, path ...string) Document {
+	return Document{Line: d.Line, value: value, text: d.text, path: slices.Concat(d.path, path)}
 }
 
 // Empty reports whether the value is null or missing.
@@ -168,7 +176,7 @@ func (d Document) Items() ([]Document, bool) {
 	list, ok := d.value.([]any)
 	items := make([]Document, len(list))
 	for i, value := range list {
-		items[i] = Document{Line: d.Line, value: value}
+		items[i] = d.part(value, strconv.Itoa(i))
 	}
 	return items, ok
 }

@@ -3,6 +3,7 @@ package document
 import (
 	"bytes"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -26,7 +27,7 @@ func (d Document) LineOf(keys ...string) int {
 			return d.Line
 		}
 		if len(root.Content) == 1 && root.Content[0].Line == d.Line {
-			line, _ := locate(root.Content[0], keys, d.Line)
+			line, _ := locate(root.Content[0], slices.Concat(d.path, keys), d.Line)
 			return line
 		}
 	}
@@ -38,6 +39,9 @@ func locate(node *yaml.Node, keys []string, line int) (int, bool) {
 		return line, true
 	}
 	if node.Kind == yaml.SequenceNode {
+		if i, err := strconv.Atoi(keys[0]); err == nil && i >= 0 && i < len(node.Content) {
+			return locate(node.Content[i], keys[1:], node.Content[i].Line)
+		}
 		var found []int
 		for _, item := range node.Content {
 			if at, ok := locate(item, keys, item.Line); ok {
