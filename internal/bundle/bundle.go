@@ -2,6 +2,7 @@
 package bundle
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strconv"
@@ -9,6 +10,7 @@ import (
 	"unicode"
 
 	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
+	"golang.org/x/sync/semaphore"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"triptych.dev/triptych/internal/document"
@@ -101,12 +103,22 @@ func inFile(file string, err error) *Error {
 	return invalid(file, 0, "%.500s", err.Error())
 }
 
+// parsing bounds the bytes that a process parses at once. Parsing takes several times a file's
+// size in memory and waits for nothing, so doing more of it at once would gain no time.
+var parsing = semaphore.NewWeighted(maxParsing)
+
+const maxParsing = 4 << 20
+
 // FromFiles checks a set of files. Those outside the bundle's directories are ignored.
 // Its error is an [*Error].
 func FromFiles(files Files) (*Bundle, error) {
-	if err := checkFiles(files); err != nil {
+	size, err := checkFiles(files)
+	if err != nil {
 		return nil, err
 	}
+	weight := min(size, maxParsing*3/4)
+	_ = parsing.Acquire(context.Background(), weight) // Only a context that ends can make it fail.
+	defer parsing.Release(weight)
 	p := &parser{}
 	for _, step := range []func(Files) error{p.readAnnotations, p.readManifests, p.readProperties} {
 		if err := step(files); err != nil {

@@ -14,6 +14,11 @@ import (
 	"triptych.dev/triptych/internal/image"
 )
 
+const maxBuffered = 2 << 20
+
+// unpacking bounds how many buffered images a process expands at once.
+var unpacking = make(chan struct{}, 3)
+
 // FromImage reads the bundle in an image. If the image's files are at fault the
 // error is an [*Error], and if the registry is, an [*image.Error].
 func FromImage(ctx context.Context, img *image.Image) (*Bundle, error) {
@@ -141,12 +146,12 @@ func (t *tally) add(name string, size int64) error {
 	return nil
 }
 
-func checkFiles(files Files) error {
+func checkFiles(files Files) (size int64, err error) {
 	var total tally
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		if err := total.add(name, int64(len(files[name]))); err != nil {
-			return err
+			return 0, err
 		}
 	}
-	return nil
+	return total.bytes, nil
 }

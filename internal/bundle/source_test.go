@@ -4,9 +4,13 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -149,6 +153,38 @@ func TestWhoseFault(t *testing.T) {
 	}
 	if _, err := bundle.FromDir(filepath.Join(t.TempDir(), "missing")); bundle.IsInvalid(err) || !errors.Is(err, os.ErrNotExist) {
 		t.Errorf("with no directory, got %v", err)
+	}
+}
+
+func TestSlowRegistryHoldsUpNobody(t *testing.T) {
+	// One bundle is buffered and the other is streamed.
+	noise := make([]byte, 3<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+	for _, files := range []bundle.Files{widget(), widget("manifests/noise", string(noise))} {
+		var stall atomic.Bool
+		stalled, handler := make(chan struct{}, 8), registry.Handler()
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if !stall.Load() {
+				handler.ServeHTTP(w, r)
+				return
+			}
+			stalled <- struct{}{}
+			<-r.Context().Done()
+		}))
+		t.Cleanup(server.Close)
+		name, pushErr := registry.Push(t.Context(), server.Listener.Addr().String()+"/widget:v1", registry.Files(files), nil)
+		slow, err := image.Open(t.Context(), name, image.Options{})
+		if err := errors.Join(pushErr, err); err != nil {
+			t.Fatal(err)
+		}
+		stall.Store(true)
+		for range cap(stalled) {
+			go func() { _, _ = bundle.FromImage(t.Context(), slow) }()
+			<-stalled
+		}
+		img, _ := inRegistry(t, files)
+		b, err := bundle.FromImage(t.Context(), img)
+		accepted(t, b, err)
 	}
 }
 

@@ -130,6 +130,17 @@ func TestCorpusFitsAsItDoesInOLM(t *testing.T) {
 	}
 }
 
+func TestFillsOneConfigMapAsFarAsOLM(t *testing.T) {
+	b := widget(t, large(770_000))
+	inOLM, _ := encoding.GzipBase64Encode(b.Files["manifests/large.yaml"])
+	if len(inOLM) < corev1.MaxSecretSize*98/100 || len(inOLM) > corev1.MaxSecretSize {
+		t.Fatalf("the sample takes %d bytes in OLM, so it is not just under the limit", len(inOLM))
+	}
+	if parts := encode(t, b).ConfigMaps; len(parts) != 1 {
+		t.Errorf("got %d ConfigMaps", len(parts))
+	}
+}
+
 func TestNamesAndDigests(t *testing.T) {
 	b := widget(t, large(1<<20))
 	first := encode(t, b)

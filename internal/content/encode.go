@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/klauspost/compress/gzip"
 	corev1 "k8s.io/api/core/v1"
@@ -31,21 +32,25 @@ const (
 	keyOverhead = 12
 	// maxAnnotation keeps six copied annotations within the API server's limit of 256 KiB.
 	maxAnnotation = 32 << 10
+	// usualLevel is the fastest at which the largest known bundle fits one ConfigMap.
+	usualLevel = 6
 	// pathField is the ID of the gzip extra subfield that holds the path (RFC 1952, 2.3.1.1).
 	pathField = "TP"
 )
 
 // Encode returns the immutable ConfigMaps that store b in a namespace. The source is b's image, as repository@digest.
 func Encode(b *bundle.Bundle, namespace, source string) (*Content, error) {
-	parts, err := pack(b.Files, gzip.DefaultCompression)
-	if err == nil && len(parts) == 2 && size(parts[1]) < maxValues/4 {
+	// From here on the parsed objects, which are most of b, can be collected.
+	files, shipped := b.Files, b.Annotations
+	parts, err := pack(files, usualLevel)
+	if err == nil && len(parts) == 2 && size(parts[1]) < maxValues/2 {
 		// What OLM can fit in one ConfigMap must fit here too, and its gzip is slower and tighter.
-		parts, err = pack(b.Files, gzip.BestCompression)
+		parts, err = pack(files, gzip.BestCompression)
 	}
 	if err != nil {
 		return nil, err
 	}
-	c := &Content{Reference: v1alpha1.ContentReference{Namespace: namespace, Digest: Digest(b.Files)}}
+	c := &Content{Reference: v1alpha1.ContentReference{Namespace: namespace, Digest: Digest(files)}}
 	annotations := map[string]string{
 		AnnotationFormat: format,
 		AnnotationDigest: c.Reference.Digest,
@@ -60,7 +65,7 @@ func Encode(b *bundle.Bundle, namespace, source string) (*Content, error) {
 		bundle.AnnotationMediaType, bundle.AnnotationManifests, bundle.AnnotationMetadata,
 		bundle.AnnotationPackage, bundle.AnnotationChannels, bundle.AnnotationDefaultChannel,
 	} {
-		if value := b.Annotations[key]; len(value) <= maxAnnotation {
+		if value := shipped[key]; len(value) <= maxAnnotation {
 			annotations[key] = value
 		}
 	}
@@ -88,12 +93,16 @@ func size(part map[string][]byte) (n int) {
 	return n
 }
 
+// writers are kept by level, since one takes more memory than a typical bundle.
+var writers [gzip.BestCompression + 1]sync.Pool
+
 // pack fills each part to the brim before it starts the next.
 func pack(files bundle.Files, level int) ([]map[string][]byte, error) {
-	zip, err := gzip.NewWriterLevel(nil, level)
-	if err != nil {
-		return nil, err
+	zip, ok := writers[level].Get().(*gzip.Writer)
+	if !ok {
+		zip, _ = gzip.NewWriterLevel(nil, level) // The only error is a level that is out of range.
 	}
+	defer writers[level].Put(zip)
 	var (
 		parts              []map[string][]byte
 		valueRoom, keyRoom int

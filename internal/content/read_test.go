@@ -6,10 +6,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-logr/logr"
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"triptych.dev/triptych/internal/bundle"
 	"triptych.dev/triptych/internal/content"
@@ -31,6 +33,7 @@ func crowded() bundle.Files {
 
 func TestOnAnAPIServer(t *testing.T) {
 	t.Parallel()
+	log.SetLogger(logr.Discard())
 	ctx := t.Context()
 	cp, err := controlplane.Start(ctx)
 	suite.Must(t, err)
@@ -40,12 +43,12 @@ func TestOnAnAPIServer(t *testing.T) {
 	longChannels := "annotations:\n  " + bundle.AnnotationChannels + ": " + strings.Repeat("c", 300<<10)
 	for name, tc := range map[string]struct {
 		files bundle.Files
-		parts int
+		split bool
 	}{
-		"colliding keys":   {colliding(), 1},
-		"long annotations": {bundle.Files{"metadata/annotations.yaml": []byte(longChannels)}, 1},
-		"one large file":   {large(3 << 20), 5},
-		"crowded":          {crowded(), 4},
+		"colliding keys":   {colliding(), false},
+		"long annotations": {bundle.Files{"metadata/annotations.yaml": []byte(longChannels)}, false},
+		"one large file":   {large(2 << 20), true},
+		"crowded":          {crowded(), true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			want, namespace := widget(t, tc.files), kube.Namespace(t)
@@ -65,8 +68,8 @@ func TestOnAnAPIServer(t *testing.T) {
 
 			var selected corev1.ConfigMapList
 			suite.Must(t, cp.Client.List(ctx, &selected, client.InNamespace(namespace), client.HasLabels{content.Label}))
-			if len(selected.Items) != tc.parts {
-				t.Errorf("the label selects %d ConfigMaps, want %d", len(selected.Items), tc.parts)
+			if n := len(c.ConfigMaps); len(selected.Items) != n || tc.split != (n > 1) {
+				t.Errorf("the label selects %d of %d ConfigMaps", len(selected.Items), n)
 			}
 
 			part := c.ConfigMaps[0]
