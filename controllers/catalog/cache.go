@@ -3,20 +3,68 @@ package catalog
 import (
 	"errors"
 
+	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
+	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"triptych.dev/triptych/api/v1alpha1"
+	"triptych.dev/triptych/controllers/catalog/install/objects"
 	"triptych.dev/triptych/internal/olm"
 )
 
+func init() {
+	// CRDs are large, and protobuf decodes them several times faster than JSON.
+	utilruntime.Must(apiutil.AddToProtobufScheme(apiextensionsv1.AddToScheme))
+}
+
 // managerOptions say which kinds the component knows, and how much of each it caches.
+// Cached objects of the kinds named here lack fields, so they may be patched but never updated.
 func managerOptions() (manager.Options, error) {
 	s := runtime.NewScheme()
 	err := errors.Join(clientgoscheme.AddToScheme(s), apiextensionsv1.AddToScheme(s), apiregistrationv1.AddToScheme(s),
 		olm.AddToScheme(s), v1alpha1.AddToScheme(s))
-	return manager.Options{Scheme: s}, err
+	originals, selectorErr := labels.Parse("!" + operatorsv1alpha1.CopiedLabelKey)
+	scopes := objects.CacheScopes()
+	scopes[&olm.CSV{}] = cache.ByObject{Label: originals, Transform: trimCSV}
+	scopes[&corev1.Namespace{}] = cache.ByObject{Transform: trimNamespace}
+	return manager.Options{Scheme: s, Cache: cache.Options{ByObject: scopes}}, errors.Join(err, selectorErr)
+}
+
+// trimCSV drops what only a console shows.
+func trimCSV(in any) (any, error) {
+	csv, ok := in.(*olm.CSV)
+	if !ok {
+		return in, nil
+	}
+	spec := &csv.Spec
+	csv.ManagedFields, spec.Icon, spec.Description = nil, nil, ""
+	for _, crds := range [][]operatorsv1alpha1.CRDDescription{spec.CustomResourceDefinitions.Owned, spec.CustomResourceDefinitions.Required} {
+		for i, d := range crds {
+			crds[i] = operatorsv1alpha1.CRDDescription{Name: d.Name, Version: d.Version, Kind: d.Kind}
+		}
+	}
+	for _, apis := range [][]operatorsv1alpha1.APIServiceDescription{spec.APIServiceDefinitions.Owned, spec.APIServiceDefinitions.Required} {
+		for i := range apis {
+			d := &apis[i]
+			d.Description, d.Resources, d.SpecDescriptors, d.StatusDescriptors, d.ActionDescriptor = "", nil, nil, nil, nil
+		}
+	}
+	return csv, nil
+}
+
+func trimNamespace(in any) (any, error) {
+	if namespace, ok := in.(client.Object); ok {
+		namespace.SetManagedFields(nil)
+		namespace.SetAnnotations(nil)
+	}
+	return in, nil
 }

@@ -1,0 +1,88 @@
+package objects
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"triptych.dev/triptych/internal/status"
+)
+
+// Refusal is an error that trying again at once cannot cure.
+type Refusal struct {
+	Message string
+	// Lasting is true if the fault is in the bundle. Other causes can go away unseen by any watch.
+	Lasting bool
+}
+
+func (r *Refusal) Error() string { return r.Message }
+
+// AsRefusal returns the Refusal in err.
+func AsRefusal(err error) (*Refusal, bool) { return errors.AsType[*Refusal](err) }
+
+// maxCause bounds the API server's account of one object, which can quote a whole schema.
+const maxCause = 2048
+
+// Explain names the object that a write was for, and tells a refusal from an error that may pass.
+func Explain(object string, err error) error {
+	if _, explained := AsRefusal(err); explained || err == nil {
+		return err
+	}
+	lasting := apierrors.IsInvalid(err) || apierrors.IsRequestEntityTooLargeError(err) || isSchemaError(err)
+	if lasting || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err) && !IsTerminating(err) {
+		return &Refusal{Message: fmt.Sprintf("the cluster refuses %s: %s", object, status.Truncate(err.Error(), maxCause)), Lasting: lasting}
+	}
+	return fmt.Errorf("writing %s: %w", object, err)
+}
+
+// IsTerminating reports whether a write failed because its namespace is being deleted.
+func IsTerminating(err error) bool {
+	return apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
+}
+
+// isSchemaError goes by the text, since the API server reports this as an internal error.
+func isSchemaError(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "failed to create typed patch object")
+}
+
+// parallelism bounds the calls that one operator has in flight.
+const parallelism = 16
+
+// each runs do on all items side by side, and goes on after an error so that all causes are reported together.
+func each[T any](items []T, do func(T) error) error {
+	errs := make([]error, len(items))
+	var group errgroup.Group
+	group.SetLimit(parallelism)
+	for i, item := range items {
+		group.Go(func() error {
+			errs[i] = do(item)
+			return nil
+		})
+	}
+	_ = group.Wait()
+	return Combine(errs)
+}
+
+// Combine returns one Refusal only if all the errors are refusals, so that its message is complete and does not waver.
+func Combine(errs []error) error {
+	var passing []error
+	var messages []string
+	lasting := false
+	for _, err := range errs {
+		if refusal, ok := AsRefusal(err); ok {
+			messages, lasting = append(messages, refusal.Message), lasting || refusal.Lasting
+		} else if err != nil {
+			passing = append(passing, err)
+		}
+	}
+	if len(passing) > 0 || len(messages) == 0 {
+		return errors.Join(passing...)
+	}
+	slices.Sort(messages)
+	return &Refusal{Message: strings.Join(messages, "; "), Lasting: lasting}
+}

@@ -1,0 +1,105 @@
+package operator
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"triptych.dev/triptych/controllers/catalog/install/bundles"
+	"triptych.dev/triptych/controllers/catalog/install/objects"
+	"triptych.dev/triptych/internal/lifecycle"
+	"triptych.dev/triptych/internal/render"
+)
+
+// survey renders the operator and compares it with the cluster. It reads the bundle only when one of its objects needs a write.
+func (p *pass) survey(ctx context.Context) (*lifecycle.Verdict, error) {
+	in, err := p.store.Input(ctx, p.namespace, p.csv, p.writer.Claimant)
+	if err != nil {
+		return nil, err
+	}
+	if in.Certificates, err = p.ensureCertificates(ctx); err != nil {
+		return nil, err
+	}
+	request := p.csv.Annotations[render.AnnotationUnpack]
+	if request != p.unpack {
+		p.unpack, p.stubs, p.origin = "", nil, bundles.Origin{}
+	}
+	if p.complete = p.unpack != ""; p.complete {
+		in.Shipped = p.stubs
+		if p.changes, err = p.store.Survey(ctx, p.writer.Claimant, render.Operator(in)); err != nil || !slices.ContainsFunc(p.changes, needsContent) {
+			return nil, err
+		}
+	}
+	if request != "" {
+		b, err := p.loader.Load(ctx, types.NamespacedName{Namespace: p.csv.Namespace, Name: request}, p.csv.Name)
+		if unavailable, ok := errors.AsType[*bundles.Unavailable](err); ok {
+			if p.poll(); !lifecycle.HasStarted(p.csv) {
+				return lifecycle.Pending(operatorsv1alpha1.CSVReasonRequirementsUnknown, unavailable.Message), nil
+			}
+			log.FromContext(ctx).V(1).Info("repairing only what follows from the CSV", "cause", unavailable.Message)
+		} else if err != nil {
+			return nil, err
+		} else {
+			in.Shipped, p.complete = b.Shipped, true
+			p.unpack, p.stubs, p.origin = request, render.Stubs(b.Shipped), b.Origin
+		}
+	}
+	if p.changes, err = p.store.Survey(ctx, p.writer.Claimant, render.Operator(in)); err != nil {
+		return nil, err
+	}
+	for i := range p.changes {
+		// Without the bundle, what came from it is left as it is.
+		if c := &p.changes[i]; needsContent(*c) || !p.complete && c.Action == objects.Write && isShipped(c.Live) {
+			c.Action = objects.Keep
+		}
+	}
+	return nil, nil
+}
+
+func needsContent(c objects.Change) bool { return c.Action == objects.Write && c.IsStub() }
+
+func isShipped(live interface{ GetAnnotations() map[string]string }) bool {
+	return live != nil && live.GetAnnotations()[render.AnnotationShipped] != ""
+}
+
+// checkRights makes sure that every write is allowed: that no object is somebody else's, and that a service account lacks nothing.
+func (p *pass) checkRights(ctx context.Context) (_ *lifecycle.Verdict, err error) {
+	if conflicts := objects.Conflicts(p.changes); conflicts != nil {
+		p.poll()
+		return lifecycle.Failed(operatorsv1alpha1.CSVReasonOwnerConflict, conflicts.Message), nil
+	}
+	if p.namespace.Group.Spec.ServiceAccountName == "" {
+		return nil, nil
+	}
+	if why := objects.Unsynced(p.namespace.Group); why != "" {
+		return p.wait(why), nil
+	}
+	if p.writer.Account, err = p.store.AccountOf(p.namespace.Group); err != nil {
+		return nil, err
+	}
+	p.writer.Vouched, err = p.loader.Vouched(ctx, p.origin, &p.csv.ClusterServiceVersion)
+	if unavailable, ok := errors.AsType[*bundles.Unavailable](err); ok {
+		if p.poll(); len(objects.Writes(p.changes, func(c *objects.Change) bool { return c.Rights == render.AsVouched })) > 0 {
+			return p.wait(unavailable.Message), nil
+		}
+	} else if err != nil {
+		return nil, err
+	}
+	lacking, err := p.writer.Lacking(ctx, p.changes)
+	if err != nil {
+		return nil, err
+	}
+	return nil, p.writer.Account.Refusal(lacking)
+}
+
+// wait holds a new CSV back, and leaves one that runs as it is.
+func (p *pass) wait(why string) *lifecycle.Verdict {
+	if lifecycle.HasStarted(p.csv) {
+		return unchanged
+	}
+	return lifecycle.Pending(operatorsv1alpha1.CSVReasonRequirementsUnknown, why)
+}

@@ -1,0 +1,106 @@
+package plan
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"triptych.dev/triptych/controllers/catalog/install/objects"
+	"triptych.dev/triptych/internal/render"
+)
+
+// write creates each CSV after its CRDs, so that a CSV which exists shows that they are in place.
+func (p *pass) write(ctx context.Context) (*outcome, error) {
+	p.noteExisting()
+	// Of two bundles that ship one CRD, the later in the plan writes it.
+	writers := map[render.Key]*install{}
+	for _, in := range p.installs {
+		for _, c := range objects.Writes(in.changes, isCRD) {
+			writers[c.Key] = in
+		}
+	}
+	err := p.each(func(in *install) error {
+		if err := p.dropStoredVersions(ctx, in); err != nil {
+			return err
+		}
+		return in.writer.Apply(ctx, objects.Writes(in.changes, func(c *objects.Change) bool { return writers[c.Key] == in }))
+	}, false)
+	if err != nil {
+		return nil, err
+	}
+	err = p.each(func(in *install) error {
+		p.loader.Offer(in.request, in.bundle)
+		return p.createCSV(ctx, in)
+	}, false)
+	if err != nil {
+		return nil, err
+	}
+	as := (&objects.Writer{Store: p.store, Account: p.account}).Client(render.AsAccount)
+	for _, sub := range p.subscriptions {
+		if err := client.IgnoreAlreadyExists(as.Create(ctx, sub)); err != nil {
+			return nil, objects.Explain("Subscription "+sub.Name, err)
+		}
+	}
+	return nil, nil
+}
+
+func isCRD(c *objects.Change) bool { return c.Kind == render.CRD }
+
+func (p *pass) createCSV(ctx context.Context, in *install, dryRun ...string) error {
+	err := in.writer.Client(render.AsAccount).Create(ctx, in.csv.DeepCopy(), &client.CreateOptions{DryRun: dryRun})
+	return objects.Explain("ClusterServiceVersion "+in.csv.Name, client.IgnoreAlreadyExists(err))
+}
+
+func (p *pass) track() *progress {
+	state := &progress{uid: p.plan.UID, steps: p.steps, since: time.Now()}
+	p.underWay.Store(client.ObjectKeyFromObject(p.plan), state)
+	return state
+}
+
+// resume goes straight to the end for a plan whose CSVs were written by an earlier pass.
+func (p *pass) resume(ctx context.Context) (*outcome, error) {
+	kept, _ := p.underWay.Load(client.ObjectKeyFromObject(p.plan))
+	if state, ok := kept.(*progress); ok && state.uid == p.plan.UID {
+		p.steps = state.steps
+		return p.finish(ctx, state)
+	}
+	return nil, nil
+}
+
+// appearWithin is how long a CSV that was created may be missing from the cache before it is taken to be deleted.
+const appearWithin = 5 * time.Second
+
+// finish waits for each CSV's first phase, which its controller writes once the other objects are applied.
+func (p *pass) finish(_ context.Context, state *progress) (*outcome, error) {
+	for _, lookup := range p.plan.Status.BundleLookups {
+		csv := p.namespace.CSVs.Named(lookup.Identifier)
+		switch {
+		case !p.installed(lookup):
+			if p.requeue = time.Second; time.Since(state.since) > appearWithin {
+				p.underWay.Delete(client.ObjectKeyFromObject(p.plan))
+			}
+			return &outcome{}, nil
+		case csv == nil:
+		case csv.Status.Phase == "":
+			return &outcome{}, nil
+		case csv.Status.Reason == operatorsv1alpha1.CSVReasonComponentFailed:
+			return failed(csv.Status.Message, false), nil
+		}
+	}
+	result := &outcome{phase: operatorsv1alpha1.InstallPlanPhaseComplete}
+	var skipped []string
+	for _, s := range p.steps {
+		if s.object != nil && p.store.Lacks(s.object) {
+			skipped = append(skipped, s.object.Kind.Kind+" "+s.object.Name)
+		}
+	}
+	if len(skipped) > 0 {
+		result.message = fmt.Sprintf("skipped until the cluster has their API: %s", strings.Join(slices.Compact(skipped), ", "))
+	}
+	return result, nil
+}
