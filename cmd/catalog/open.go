@@ -5,35 +5,25 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
-	"strings"
-	"time"
 
-	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/spf13/cobra"
 
+	"triptych.dev/triptych/internal/cli/pullflags"
 	"triptych.dev/triptych/internal/image"
 	"triptych.dev/triptych/internal/index"
 	"triptych.dev/triptych/internal/index/load"
-	"triptych.dev/triptych/internal/policy"
 )
 
 // catalogFlags say which catalog an offline command reads.
 type catalogFlags struct {
-	source, caFile string
-	timeout        time.Duration
-	registry       image.Options
+	source   string
+	registry *pullflags.Flags
 }
 
 // addCatalogFlags adds the required --catalog, and the flags for reaching its registry.
 func addCatalogFlags(cmd *cobra.Command) *catalogFlags {
-	f := &catalogFlags{registry: image.Options{Keychain: authn.DefaultKeychain}}
-	flags := cmd.Flags()
-	flags.StringVar(&f.source, "catalog", "", "read this file-based catalog: `IMAGE|DIR`")
-	flags.StringVar(&f.caFile, "ca-file", "", "trust the PEM certificates in this `file` beside the system's")
-	flags.StringSliceVar(&f.registry.Insecure, "insecure", nil, "allow plain HTTP for this `host` (repeatable)")
-	flags.StringSliceVar(&f.registry.Mirrors, "mirror", nil, "try this `host[/path]` in place of the image's host first (repeatable)")
-	flags.DurationVar(&f.timeout, "timeout", policy.DefaultTimeout, "give up the pull after this long; 0 means never")
+	f := &catalogFlags{registry: pullflags.Add(cmd)}
+	cmd.Flags().StringVar(&f.source, "catalog", "", "read this file-based catalog: `IMAGE|DIR`")
 	_ = cmd.MarkFlagRequired("catalog") // fails only for an unknown flag
 	return f
 }
@@ -54,37 +44,18 @@ func (f *catalogFlags) open(cmd *cobra.Command) (*index.Index, error) {
 }
 
 func (f *catalogFlags) load(ctx context.Context) (*index.Index, error) {
-	if _, err := os.Lstat(f.source); err == nil || !looksLikeImage(f.source) {
+	if _, err := os.Lstat(f.source); err == nil || pullflags.LooksLikePath(f.source) {
 		idx, err := load.Path(ctx, f.source)
 		if err == nil && len(idx.Packages) == 0 {
 			err = errors.New("it has no package; name a directory of olm.package, olm.channel and olm.bundle documents")
 		}
 		return idx, err
 	}
-	opts := f.registry
-	if f.caFile != "" {
-		var err error
-		if opts.CA, err = os.ReadFile(f.caFile); err != nil {
-			return nil, err
-		}
-	}
-	if f.timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, f.timeout)
-		defer cancel()
-	}
-	img, err := image.Open(ctx, f.source, opts)
+	ctx, cancel := f.registry.Bound(ctx)
+	defer cancel()
+	img, err := f.registry.Open(ctx, f.source)
 	if err != nil {
 		return nil, err
 	}
 	return load.Image(ctx, img, "")
-}
-
-// looksLikeImage keeps a mistyped path from being sent to Docker Hub: an image names its registry, a tag or a digest.
-func looksLikeImage(source string) bool {
-	if filepath.IsAbs(source) || strings.HasPrefix(source, ".") {
-		return false
-	}
-	host, _, nested := strings.Cut(source, "/")
-	return strings.ContainsAny(source, ":@") || nested && (host == "localhost" || strings.Contains(host, "."))
 }

@@ -6,28 +6,24 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
-	"time"
 
-	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/spf13/cobra"
 
 	"triptych.dev/triptych/internal/bundle"
 	"triptych.dev/triptych/internal/cli"
+	"triptych.dev/triptych/internal/cli/pullflags"
 	"triptych.dev/triptych/internal/content"
 	"triptych.dev/triptych/internal/image"
 	"triptych.dev/triptych/internal/olm"
 )
 
 type pullOptions struct {
-	to, caFile string
-	timeout    time.Duration
-	registry   image.Options
-	output     *cli.Output
+	to       string
+	registry *pullflags.Flags
+	output   *cli.Output
 }
 
 // pullResult is the JSON that the command prints. Its fields are a public interface.
@@ -69,7 +65,7 @@ var hints = map[image.Reason]string{
 }
 
 func pullCommand() *cobra.Command {
-	opts := pullOptions{registry: image.Options{Keychain: authn.DefaultKeychain}}
+	var opts pullOptions
 	cmd := &cobra.Command{
 		Use:   "pull IMAGE|DIR",
 		Short: "Check a bundle, and list or extract it",
@@ -81,13 +77,8 @@ HTTP_PROXY and NO_PROXY. The exit status is 0 if the bundle is valid, 1 if not, 
 		Args:    cobra.ExactArgs(1),
 		RunE:    func(cmd *cobra.Command, args []string) error { return opts.run(cmd, args[0]) },
 	}
-	flags := cmd.Flags()
-	flags.StringVar(&opts.to, "to", "", "extract the bundle's files into this `directory`")
-	flags.StringVar(&opts.caFile, "ca-file", "", "trust the PEM certificates in this `file` beside the system's")
-	flags.StringSliceVar(&opts.registry.Insecure, "insecure", nil, "allow plain HTTP for this `host` (repeatable)")
-	flags.StringSliceVar(&opts.registry.Mirrors, "mirror", nil, "try this `host[/path]` in place of the image's host first (repeatable)")
-	flags.DurationVar(&opts.timeout, "timeout", 10*time.Minute, "give up the pull after this long; 0 means never")
-	opts.output = cli.OutputFlag(cmd)
+	cmd.Flags().StringVar(&opts.to, "to", "", "extract the bundle's files into this `directory`")
+	opts.registry, opts.output = pullflags.Add(cmd), cli.OutputFlag(cmd)
 	return cmd
 }
 
@@ -128,22 +119,16 @@ func (o *pullOptions) load(ctx context.Context, result *pullResult) (*bundle.Bun
 		return nil, fmt.Errorf("%s is a file; name an image, or the directory that holds manifests/ and metadata/", source)
 	} else if err == nil {
 		return bundle.FromDir(source)
-	} else if looksLikePath(source) {
+	} else if pullflags.LooksLikePath(source) {
 		return nil, fmt.Errorf("%w; name a directory, or an image with its registry or tag", err)
 	}
 	if _, err := image.ParseReference(source); err != nil {
 		result.Source = "" // It may hold a password.
 		return nil, err
 	}
-	if err := o.check(); err != nil {
-		return nil, err
-	}
-	if o.timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, o.timeout)
-		defer cancel()
-	}
-	img, err := image.Open(ctx, source, o.registry)
+	ctx, cancel := o.registry.Bound(ctx)
+	defer cancel()
+	img, err := o.registry.Open(ctx, source)
 	if e, ok := errors.AsType[*image.Error](err); ok && e.Permanent() {
 		return nil, &bundle.Error{Message: e.Message}
 	} else if err != nil {
@@ -151,32 +136,6 @@ func (o *pullOptions) load(ctx context.Context, result *pullResult) (*bundle.Bun
 	}
 	result.Digest = img.Digest
 	return bundle.FromImage(ctx, img)
-}
-
-// looksLikePath keeps a mistyped directory from being sent to Docker Hub.
-func looksLikePath(source string) bool {
-	first, _, nested := strings.Cut(source, "/")
-	namesHost := nested && (strings.Contains(first, ".") || first == "localhost")
-	return filepath.IsAbs(source) || strings.HasPrefix(source, ".") || !namesHost && !strings.ContainsAny(source, ":@")
-}
-
-// check validates the flags that concern registries, and reads the CA file.
-func (o *pullOptions) check() (err error) {
-	if o.timeout < 0 {
-		return fmt.Errorf("--timeout is %s, and must not be negative", o.timeout)
-	}
-	for _, host := range slices.Concat(o.registry.Mirrors, o.registry.Insecure) {
-		if strings.Contains(host, "://") || strings.Contains(host, "@") {
-			return errors.New("--mirror and --insecure take a host, with no scheme or user")
-		}
-	}
-	if o.caFile == "" {
-		return nil
-	}
-	if o.registry.CA, err = os.ReadFile(o.caFile); err == nil && !image.ValidCA(o.registry.CA) {
-		return fmt.Errorf("%s holds no PEM certificate", o.caFile)
-	}
-	return err
 }
 
 func (r *pullResult) describe(b *bundle.Bundle) {

@@ -19,6 +19,7 @@ import (
 
 	"triptych.dev/triptych/internal/bundle"
 	"triptych.dev/triptych/internal/cli"
+	"triptych.dev/triptych/internal/cli/pullflags"
 	"triptych.dev/triptych/test/registry"
 )
 
@@ -167,7 +168,7 @@ func TestPathsAreNotImages(t *testing.T) {
 		"bundle": true, "widget/1.2.0": true, "./a:b": true, "../registry.test/a": true, "/a@b": true, "widget.v1": true,
 		"widget:v1": false, "acme/widget:v1": false, "registry.test/widget": false, "localhost/widget": false,
 	} {
-		if got := looksLikePath(source); got != want {
+		if got := pullflags.LooksLikePath(source); got != want {
 			t.Errorf("%s: got %t", source, got)
 		}
 	}

@@ -56,6 +56,7 @@ type Operator struct {
 	Required   []v1alpha1.API
 
 	// Subscription is the one whose status.installedCSV names it; of several, the first by name.
+	// A cache may only be behind, so whoever acts on nil first takes the snapshot again from a live list.
 	Subscription *operatorsv1alpha1.Subscription
 	// Excluded is true when fail-forward leaves it out of resolution.
 	Excluded bool
@@ -93,12 +94,6 @@ func (ns Namespace) Find(name string) *Operator {
 		return nil
 	}
 	return ns.Operators[i]
-}
-
-// HasUnowned reports whether some operator has no Subscription. A cache may only be
-// behind, so whoever acts on that takes the snapshot again from a live list of Subscriptions.
-func (ns Namespace) HasUnowned() bool {
-	return slices.ContainsFunc(ns.Operators, func(op *Operator) bool { return op.Subscription == nil })
 }
 
 func groupProblem(groups []operatorsv1.OperatorGroup) *Problem {

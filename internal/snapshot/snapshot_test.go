@@ -98,7 +98,7 @@ func TestPackageInference(t *testing.T) {
 			if diff := cmp.Diff(tc.want, propertiesOf(ns.Find("w"))); diff != "" {
 				t.Error(diff)
 			}
-			if ns.HasUnowned() != (tc.owner == "") || tc.owner != "" && ns.Find("w").Subscription.Name != tc.owner {
+			if (ns.Find("w").Subscription == nil) != (tc.owner == "") || tc.owner != "" && ns.Find("w").Subscription.Name != tc.owner {
 				t.Errorf("linked to %v, want %q", ns.Find("w").Subscription, tc.owner)
 			}
 		})
@@ -167,5 +167,18 @@ func TestGroupCount(t *testing.T) {
 	}
 	if ns := Of(nil, nil, groups); ns.FailForward || ns.GroupProblem == nil || !strings.Contains(ns.GroupProblem.Message, "(a, b)") {
 		t.Errorf("two groups: %+v", ns)
+	}
+}
+
+func TestCatalogNamespaces(t *testing.T) {
+	groups := []operatorsv1.OperatorGroup{group("g", "")}
+	for value, want := range map[string]string{"": "here olm", "false": "here olm", "true": "here"} {
+		groups[0].Annotations = map[string]string{AnnotationExcludeGlobal: value}
+		if got := strings.Join(CatalogNamespaces("here", "olm", groups), " "); got != want {
+			t.Errorf("%q: got %q, want %q", value, got, want)
+		}
+		if got := CatalogNamespaces("olm", "olm", groups); len(got) != 1 {
+			t.Errorf("%q: the global namespace sees %v", value, got)
+		}
 	}
 }

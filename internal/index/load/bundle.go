@@ -109,7 +109,7 @@ func (f csvFacts) liftInto(b *index.Bundle) {
 
 // liftFromManifest takes the platform limits from a manifest, if it is a CSV that has any.
 func liftFromManifest(manifest []byte, b *index.Bundle) {
-	if !bytes.Contains(manifest, []byte(olm.AnnotationMaxKubernetesVersion)) && !bytes.Contains(manifest, []byte("nativeAPIs")) {
+	if !bytes.Contains(manifest, []byte(olm.AnnotationMaxKubernetesVersion)) && !bytes.Contains(manifest, []byte("nativeAPIs")) || crowded(manifest) {
 		return
 	}
 	if !json.Valid(manifest) {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -200,22 +201,23 @@ func TestAMalformedPackageHarmsOnlyItself(t *testing.T) {
 		bomb += fmt.Sprintf("a%d: &a%d [%s]\n", i, i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 8))
 	}
 	for want, content := range map[string]string{
-		"c.yaml:28: line 31: invalid YAML":            edit("image: ", "image: a: "),
-		"c.yaml:36: line 37: invalid JSON":              bad + "---\n{\"schema\": \"olm.channel\", \"package\": \"bad\",\n\"name\": \"x\" \"entries\": []}\n",
-		"line 36: invalid JSON":                         bad + "---\n{\"schema\": \"olm.channel\", \"package\": \"bad\", \"name\": \"unclosed\n{\"schema\": \"other\"}\n",
-		"field entries cannot be of type string":          edit("[{name: bad.v1}]", "none"),
-		`version "one" is not a semantic version`:         edit("1.0.0", "one"),
-		"does not name the package bad":                   edit("packageName: bad", "packageName: other"),
-		"0 olm.package properties":                        edit("type: olm.package", "type: other"),
-		"it has no image":                                 edit("image:", "other:"),
-		"declared twice":                                  bad + bad,
-		"lists bad.v1 twice":                              edit("{name: bad.v1}", "{name: bad.v1}, {name: bad.v1}"),
-		"lists bad.v2, for which there is no olm.bundle":  edit("{name: bad.v1}", "{name: bad.v1}, {name: bad.v2}"),
-		"default channel beta does not exist":             edit("defaultChannel: stable", "defaultChannel: beta"),
-		"no olm.package document declares the package":    edit("schema: olm.package", "schema: other"),
-		"aliases expand past the limit":   bad + bomb,
-		"nesting is deeper": bad + "loop: &loop {<<: *loop}\n",
-		"200 levels": bad + "deep: " + strings.Repeat("[", 300) + strings.Repeat("]", 300) + "\n",
+		"c.yaml:28: line 31: invalid YAML":               edit("image: ", "image: a: "),
+		"c.yaml:36: line 37: invalid JSON":               bad + "---\n{\"schema\": \"olm.channel\", \"package\": \"bad\",\n\"name\": \"x\" \"entries\": []}\n",
+		"line 36: invalid JSON":                          bad + "---\n{\"schema\": \"olm.channel\", \"package\": \"bad\", \"name\": \"unclosed\n{\"schema\": \"other\"}\n",
+		"field entries cannot be of type string":         edit("[{name: bad.v1}]", "none"),
+		`version "one" is not a semantic version`:        edit("1.0.0", "one"),
+		"does not name the package bad":                  edit("packageName: bad", "packageName: other"),
+		"0 olm.package properties":                       edit("type: olm.package", "type: other"),
+		"it has no image":                                edit("image:", "other:"),
+		"declared twice":                                 bad + bad,
+		"lists bad.v1 twice":                             edit("{name: bad.v1}", "{name: bad.v1}, {name: bad.v1}"),
+		"lists bad.v2, for which there is no olm.bundle": edit("{name: bad.v1}", "{name: bad.v1}, {name: bad.v2}"),
+		"default channel beta does not exist":            edit("defaultChannel: stable", "defaultChannel: beta"),
+		"no olm.package document declares the package":   edit("schema: olm.package", "schema: other"),
+		"aliases expand past the limit":                  bad + bomb,
+		"nesting is deeper":                              bad + "loop: &loop {<<: *loop}\n",
+		"1000000 lines and values":                       bad + "---\n" + `{"schema": "olm.channel", "package": "bad", "entries": [` + strings.Repeat("{},", maxValues) + "{}]}\n",
+		"200 levels":                                     bad + "deep: " + strings.Repeat("[", 300) + strings.Repeat("]", 300) + "\n",
 	} {
 		idx := read(t, map[string]string{"c.yaml": small("before") + content + small("after")})
 		if got := idx.Packages["bad"].Problem; !strings.Contains(got, want) {
@@ -275,8 +277,16 @@ func FuzzFile(f *testing.F) {
 	for _, seed := range []string{widgetYAML, widgetJSON, "{", "{\"a\": \"\n", "- \n-", "a: &a [*a]", "%YAML 1.1\n---\n", "\t{}", "properties:\n-\n  type: x"} {
 		f.Add(seed)
 	}
+	// Every run also tries damaged copies of real documents.
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 200 {
+		for _, sound := range []string{widgetYAML, widgetJSON} {
+			at := random.IntN(len(sound) - 8)
+			f.Add(sound[:at] + string("{}[]\"':-#&*| \n\\"[random.IntN(15)]) + sound[at+random.IntN(8):])
+		}
+	}
 	f.Fuzz(func(t *testing.T, content string) {
-		if strings.Contains(content, "sound") || strings.HasPrefix(content, "\xff\xfe") || strings.HasPrefix(content, "\xfe\xff") || strings.Count(content, "\n")+strings.Count(content, "{") >= maxStrays/2 {
+		if strings.Contains(content, "sound") || strings.HasPrefix(content, "\xff\xfe") || strings.HasPrefix(content, "\xfe\xff") || strings.Count(content, "---")+2*strings.Count(content, "}") >= maxStrays-1 {
 			t.Skip()
 		}
 		if pkg := read(t, map[string]string{"c": content + "\n" + small("sound")}).Packages["sound"]; pkg == nil || pkg.Problem != "" {

@@ -79,6 +79,9 @@ func (d *decoder) decode(c chunk) (blob, error) {
 	if c.oversize {
 		return guess(c), fmt.Errorf("the document is larger than the limit of %d MiB", MaxDocumentBytes>>20)
 	}
+	if crowded(c.text) {
+		return guess(c), fmt.Errorf("the document has more than the limit of %d lines and values", maxValues)
+	}
 	if !c.braced {
 		d.pruned = prune(d.pruned[:0], c.text)
 		if doc, err := fromYAML(d.pruned, c.line); err == nil {
@@ -100,6 +103,21 @@ func (d *decoder) decode(c chunk) (blob, error) {
 	}
 	line := c.line + bytes.Count(c.text[:max(syntax.Offset-1, 0)], []byte("\n"))
 	return guess(c), fmt.Errorf("line %d: invalid JSON: %w", line, err)
+}
+
+// maxValues bounds the memory of decoding, which is a hundred times the text's where the values are tiny.
+const maxValues = 1_000_000
+
+// crowded counts the marks that can start a value, some of which are only text.
+func crowded(source []byte) bool {
+	if len(source) <= maxValues {
+		return false
+	}
+	n := 0
+	for _, mark := range []string{",", "{", "[", "\n", "- "} {
+		n += bytes.Count(source, []byte(mark))
+	}
+	return n > maxValues
 }
 
 func fromYAML(source []byte, firstLine int) (blob, error) {
