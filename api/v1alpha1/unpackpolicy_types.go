@@ -73,6 +73,7 @@ type RetryPolicy struct {
 
 	// maxAttempts is how many attempts are made. 0, the built-in default, means no limit.
 	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=2147483647
 	// +optional
 	MaxAttempts *int32 `json:"maxAttempts,omitempty"`
 }
@@ -91,7 +92,7 @@ type RegistryPolicy struct {
 	// with an optional port and path, and takes the place of the image's host.
 	// +kubebuilder:validation:MaxItems=16
 	// +kubebuilder:validation:items:MaxLength=512
-	// +kubebuilder:validation:items:Pattern=`^[^/\s]+(/[a-z0-9._-]+)*/?$`
+	// +kubebuilder:validation:items:Pattern=`^[^/@\s]+(/[a-z0-9._-]+)*/?$`
 	// +listType=atomic
 	// +optional
 	Mirrors []string `json:"mirrors,omitempty"`
@@ -106,7 +107,7 @@ type RegistryPolicy struct {
 	// insecure lists hosts, with an optional port, that may be reached over plain HTTP.
 	// +kubebuilder:validation:MaxItems=64
 	// +kubebuilder:validation:items:MaxLength=260
-	// +kubebuilder:validation:items:Pattern=`^[^/\s]+$`
+	// +kubebuilder:validation:items:Pattern=`^[^/@\s]+$`
 	// +listType=atomic
 	// +optional
 	Insecure []string `json:"insecure,omitempty"`
@@ -150,12 +151,14 @@ type JobPolicy struct {
 
 	// backoffLimit is how often one Job restarts its pod. The built-in default is 3.
 	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=2147483647
 	// +optional
 	BackoffLimit *int32 `json:"backoffLimit,omitempty"`
 
 	// retainFailed is how many failed Jobs are kept: the oldest and the newest.
 	// The built-in default is 5.
 	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=2147483647
 	// +optional
 	RetainFailed *int32 `json:"retainFailed,omitempty"`
 }

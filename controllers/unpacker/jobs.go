@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -27,6 +28,8 @@ import (
 
 // annotationUIDRange is on the namespaces in which OpenShift assigns each pod's user.
 const annotationUIDRange = "openshift.io/sa.scc.uid-range"
+
+const podRefused = "the pod cannot be created: "
 
 // jobState is what a pass finds out about a request's Jobs.
 type jobState struct {
@@ -127,7 +130,8 @@ func (p *pass) observeJob(ctx context.Context, job *batchv1.Job, pods []corev1.P
 		s.Name, s.Cause = job.Name, ""
 	}
 	s.Cause = unpackjob.Cause(pods, s.Cause)
-	if len(pods) == 0 {
+	// An old refusal must not displace what a pod, since deleted, went on to report.
+	if len(pods) == 0 && (s.Cause == "" || strings.HasPrefix(s.Cause, podRefused)) {
 		if refusal, err := p.podRefusal(ctx, job); err != nil {
 			return nil, err
 		} else if refusal != "" {
@@ -175,7 +179,7 @@ func (p *pass) podRefusal(ctx context.Context, job *batchv1.Job) (string, error)
 	latest := slices.MaxFunc(own, func(a, b corev1.Event) int {
 		return cmp.Or(a.LastTimestamp.Compare(b.LastTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	})
-	return "the pod cannot be created: " + unpackjob.Clean(latest.Message), nil
+	return podRefused + unpackjob.Clean(latest.Message), nil
 }
 
 // keepJobRunning replaces a Job whose settings changed, and follows a failed one with the next when that is due.

@@ -126,6 +126,8 @@ func (p *pass) announce(ctx context.Context, groups []metav1.ObjectMeta) error {
 	return nil
 }
 
+// +kubebuilder:rbac:groups="",resources=events,verbs=get
+
 // warnOnce names the event after what it says, so that not even a restart repeats it.
 func (r *requests) warnOnce(ctx context.Context, group metav1.ObjectMeta, reason, message string) error {
 	name := olm.Shorten(group.Name, 200) + "." + olm.Hash(string(group.UID), message)
@@ -133,14 +135,18 @@ func (r *requests) warnOnce(ctx context.Context, group metav1.ObjectMeta, reason
 		return nil
 	}
 	now, source := metav1.Now(), component.Unpacker.Identity()
-	err := r.client.Create(ctx, &corev1.Event{
+	event := &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{Namespace: group.Namespace, Name: name},
 		InvolvedObject: corev1.ObjectReference{
 			APIVersion: groupKind.GroupVersion().String(), Kind: groupKind.Kind, Namespace: group.Namespace, Name: group.Name, UID: group.UID,
 		},
 		Type: corev1.EventTypeWarning, Reason: reason, Message: message, Count: 1, FirstTimestamp: now, LastTimestamp: now,
 		Source: corev1.EventSource{Component: source}, ReportingController: source,
-	})
+	}
+	err := r.live.Get(ctx, client.ObjectKeyFromObject(event), &corev1.Event{})
+	if apierrors.IsNotFound(err) {
+		err = r.client.Create(ctx, event)
+	}
 	// An event that is refused must not hold up the pull.
 	if err == nil || apierrors.IsAlreadyExists(err) || refused(err) {
 		return nil

@@ -205,7 +205,7 @@ spec:
                       may be reached over plain HTTP.
                     items:
                       maxLength: 260
-                      pattern: ^[^/\s]+$
+                      pattern: ^[^/@\s]+$
                       type: string
                     maxItems: 64
                     type: array
@@ -216,7 +216,7 @@ spec:
                       with an optional port and path, and takes the place of the image's host.
                     items:
                       maxLength: 512
-                      pattern: ^[^/\s]+(/[a-z0-9._-]+)*/?$
+                      pattern: ^[^/@\s]+(/[a-z0-9._-]+)*/?$
                       type: string
                     maxItems: 16
                     type: array

@@ -19,8 +19,9 @@ rules:
   - ""
   resources:
   - events
-  - pods
+  - secrets
   verbs:
+  - get
   - list
   - watch
 - apiGroups:
@@ -32,9 +33,8 @@ rules:
 - apiGroups:
   - ""
   resources:
-  - secrets
+  - pods
   verbs:
-  - get
   - list
   - watch
 - apiGroups:
