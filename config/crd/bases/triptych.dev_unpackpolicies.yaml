@@ -74,6 +74,7 @@ spec:
                     description: backoffLimit is how often one Job restarts its pod.
                       The built-in default is 3.
                     format: int32
+                    maximum: 2147483647
                     minimum: 0
                     type: integer
                   nodeSelector:
@@ -126,6 +127,7 @@ spec:
                       retainFailed is how many failed Jobs are kept: the oldest and the newest.
                       The built-in default is 5.
                     format: int32
+                    maximum: 2147483647
                     minimum: 0
                     type: integer
                   runAsUser:
@@ -239,6 +241,7 @@ spec:
                     description: maxAttempts is how many attempts are made. 0, the
                       built-in default, means no limit.
                     format: int32
+                    maximum: 2147483647
                     minimum: 0
                     type: integer
                   maxInterval:
