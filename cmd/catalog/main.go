@@ -21,6 +21,6 @@ func command() *cobra.Command {
 	root.Flags().Var(&opts.Mode, "mode", "manage, observe (write only Triptych's own kinds), or auto (observe while OLM is installed)")
 	root.Flags().BoolVar(&opts.CreateGlobalOperatorGroup, "create-global-operator-group", false,
 		"at start, create the OperatorGroup global-operators if the namespace operators has none")
-	root.AddCommand(searchCommand(), planCommand())
+	root.AddCommand(searchCommand(), planCommand(), orphansCommand(&opts.Options))
 	return root
 }
