@@ -215,7 +215,6 @@ func (p *pass) keepJobRunning(ctx context.Context, spec unpackjob.Spec, live []*
 	}
 	if s.Name != current.Name {
 		s.Name, s.Cause, p.job.reason = current.Name, "", ""
-		p.queue.Wake(p.key) // It may have pods already.
 	}
 	p.job.reason = cmp.Or(p.job.reason, v1alpha1.ReasonJobIncomplete)
 	p.job.message = fmt.Sprintf("Job %s/%s has not finished", spec.Namespace, s.Name)

@@ -2,7 +2,6 @@ package unpacker
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"time"
 
@@ -23,8 +22,6 @@ const (
 	slowDownload     = 500 * time.Millisecond
 	// linger lets requests that come close together share a pull, however fast the registry.
 	linger = 5 * time.Second
-
-	maxWarnings = 50
 )
 
 // unpacked is a checked bundle, ready to be stored. It is shared, and never changed.
@@ -44,11 +41,8 @@ func encode(b *bundle.Bundle, source, digest string) (*unpacked, error) {
 	u := &unpacked{digest: digest, content: c, summary: v1alpha1.BundleSummary{
 		Package: status.Truncate(b.Package, 253), CSVName: b.CSV.Name, Version: status.Truncate(b.Version(), 253), Objects: int32(len(b.Objects)),
 	}}
-	for _, warning := range b.Warnings[:min(len(b.Warnings), maxWarnings)] {
+	for _, warning := range b.Warnings {
 		u.warnings = append(u.warnings, status.Truncate(warning, 1024))
-	}
-	if more := len(b.Warnings) - maxWarnings; more > 0 {
-		u.warnings = append(u.warnings, fmt.Sprintf("and %d more: unpacker pull lists them all", more))
 	}
 	return u, nil
 }
