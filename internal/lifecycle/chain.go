@@ -107,6 +107,9 @@ func Hold(predecessor *olm.CSV, condition *operatorsv2.OperatorCondition, group 
 	switch {
 	case phase == operatorsv1alpha1.CSVPhaseSucceeded:
 		return nil
+	case phase == operatorsv1alpha1.CSVPhaseFailed && predecessor.Status.Reason == operatorsv1alpha1.CSVReasonRequirementsNotMet:
+		// The upgrade itself causes this when its CRD stops serving the old version's API.
+		return nil
 	case phase != operatorsv1alpha1.CSVPhaseFailed:
 		return Pending(operatorsv1alpha1.CSVReasonRequirementsUnknown, "waiting for "+predecessor.Name+" to succeed before replacing it")
 	case group.UpgradeStrategy() == operatorsv1.UpgradeStrategyUnsafeFailForward:

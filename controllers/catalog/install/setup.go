@@ -15,7 +15,7 @@ func Setup(env wiring.Env) error {
 	if err != nil {
 		return err
 	}
-	loader := bundles.NewLoader(env)
+	loader := bundles.NewLoader(env, env.Manager.GetClient(), env.Manager.GetAPIReader())
 	if err := plan.Setup(env, store, loader); err != nil {
 		return err
 	}

@@ -53,15 +53,16 @@ func (u *Unavailable) Error() string { return u.Message }
 
 // Loader reads bundles.
 type Loader struct {
-	env wiring.Env
+	env          wiring.Env
+	cached, live client.Reader
 	// parsing bounds the memory that many installs at once take.
 	parsing *semaphore.Weighted
 	offered sync.Map
 }
 
 // NewLoader returns a loader.
-func NewLoader(env wiring.Env) *Loader {
-	return &Loader{env: env, parsing: semaphore.NewWeighted(int64(min(runtime.GOMAXPROCS(0), 4)))}
+func NewLoader(env wiring.Env, cached, live client.Reader) *Loader {
+	return &Loader{env: env, cached: cached, live: live, parsing: semaphore.NewWeighted(int64(min(runtime.GOMAXPROCS(0), 4)))}
 }
 
 // offerFor is how long a plan's bundle waits for the controller of its CSV.
@@ -79,7 +80,7 @@ func (l *Loader) Load(ctx context.Context, request types.NamespacedName, csvName
 	b, offered := offer.(*Bundle)
 	if !offered {
 		var err error
-		if b, err = l.read(ctx, request); err != nil {
+		if b, err = l.fetch(ctx, request); err != nil {
 			return nil, err
 		}
 	}
@@ -89,21 +90,25 @@ func (l *Loader) Load(ctx context.Context, request types.NamespacedName, csvName
 	return b, nil
 }
 
-func (l *Loader) read(ctx context.Context, request types.NamespacedName) (*Bundle, error) {
+func (l *Loader) fetch(ctx context.Context, request types.NamespacedName) (*Bundle, error) {
 	var unpack v1alpha1.BundleUnpack
-	err := l.env.Manager.GetClient().Get(ctx, request, &unpack)
+	err := l.cached.Get(ctx, request, &unpack)
 	if err != nil && !apierrors.IsNotFound(err) {
 		return nil, err
 	}
-	ref := unpack.Status.Content
-	if ref == nil {
+	if unpack.Status.Content == nil {
 		return nil, &Unavailable{fmt.Sprintf("waiting for BundleUnpack %s to be Ready; see its status, and check that unpacker runs", request.Name)}
 	}
+	return l.Read(ctx, request, *unpack.Status.Content)
+}
+
+// Read returns the bundle that a request's status names. A tenant may have written that status, so nothing in it is trusted.
+func (l *Loader) Read(ctx context.Context, request types.NamespacedName, ref v1alpha1.ContentReference) (*Bundle, error) {
 	global := ref.Namespace == l.env.GlobalCatalogNamespace
 	if !global && ref.Namespace != request.Namespace {
 		return nil, &Unavailable{fmt.Sprintf("BundleUnpack %s names content in namespace %s, which this namespace may not read; delete it", request.Name, ref.Namespace)}
 	}
-	parts, err := content.Get(ctx, l.env.Manager.GetAPIReader(), *ref)
+	parts, err := content.Get(ctx, l.live, ref)
 	if err != nil && !errors.Is(err, content.ErrMissing) {
 		return nil, err
 	}
@@ -121,7 +126,7 @@ func (l *Loader) read(ctx context.Context, request types.NamespacedName) (*Bundl
 	if err != nil {
 		return nil, unusable(err)
 	}
-	b := &Bundle{CSV: parsed.CSV, Package: parsed.Package, Content: *ref}
+	b := &Bundle{CSV: parsed.CSV, Package: parsed.Package, Content: ref}
 	b.Shipped, b.Refused = render.Shipped(parsed.CSV, request.Namespace, parsed.Objects)
 	if global {
 		b.Origin = Origin{csvName: parsed.CSV.Name, source: source, digest: render.VouchedDigest(parsed.CSV)}
@@ -136,7 +141,7 @@ func (l *Loader) Vouched(ctx context.Context, origin Origin, csv *operatorsv1alp
 		return false, nil
 	}
 	var sources operatorsv1alpha1.CatalogSourceList
-	if err := l.env.Manager.GetClient().List(ctx, &sources, client.InNamespace(l.env.GlobalCatalogNamespace)); err != nil {
+	if err := l.cached.List(ctx, &sources, client.InNamespace(l.env.GlobalCatalogNamespace)); err != nil {
 		return false, err
 	}
 	var loading []string

@@ -158,9 +158,12 @@ func (s *Store) remember(key render.Key, o outcome, lifetime time.Duration) {
 		s.purged = now
 	}
 	o.expires = now.Add(lifetime)
-	if w := s.watches[key.Kind]; o.written != nil && w != nil && revision(o.written) <= w.seen {
+	switch w := s.watches[key.Kind]; {
+	case o.written != nil && w != nil && revision(o.written) <= w.seen:
 		delete(s.recent, key)
-	} else {
+	case o.written == nil && o.deleted == "" && s.recent[key].written != nil:
+		// A write has overtaken the look that found nothing.
+	default:
 		s.recent[key] = o
 	}
 }

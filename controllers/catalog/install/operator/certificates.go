@@ -11,6 +11,7 @@ import (
 
 	"triptych.dev/triptych/controllers/catalog/install/objects"
 	"triptych.dev/triptych/internal/certs"
+	"triptych.dev/triptych/internal/lifecycle"
 	"triptych.dev/triptych/internal/render"
 )
 
@@ -47,10 +48,24 @@ func (p *pass) secretData(ctx context.Context, server string) (map[string][]byte
 	}
 	var secret corev1.Secret
 	if err := p.live.Get(ctx, client.ObjectKey{Namespace: key.Namespace, Name: key.Name}, &secret); err != nil {
+		delete(p.secrets, server)
 		return nil, client.IgnoreNotFound(err)
 	}
 	p.secrets[server] = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{ResourceVersion: secret.ResourceVersion}, Data: secret.Data}
 	return secret.Data, nil
+}
+
+// checkCertificates starts over if a Secret has changed between reading its data and the survey.
+func (p *pass) checkCertificates(context.Context) (*lifecycle.Verdict, error) {
+	for server := range p.certificates {
+		for _, c := range objects.Writes(p.changes, func(c *objects.Change) bool { return c.Kind == render.Secret && c.Name == render.SecretName(server) }) {
+			if read := p.secrets[server]; (read == nil) != (c.Live == nil) || read != nil && read.ResourceVersion != c.Live.GetResourceVersion() {
+				p.after(whenFree)
+				return unchanged, nil
+			}
+		}
+	}
+	return nil, nil
 }
 
 // trustedCAs returns what callers of a Service trust now, which running pods depend on even if the Secret is lost.

@@ -140,7 +140,7 @@ func (p *pass) run(ctx context.Context) (verdict *lifecycle.Verdict, err error) 
 	for _, step := range []step{
 		p.finalize, p.annotate, p.uninstall, p.retire,
 		p.checkGroup, p.checkSpec,
-		p.survey, p.checkRights, p.takeOver, p.layFoundation, p.deploy, p.prune,
+		p.survey, p.checkCertificates, p.checkRights, p.takeOver, p.layFoundation, p.deploy, p.prune,
 	} {
 		if verdict, err = step(ctx); verdict != nil || err != nil {
 			return verdict, err

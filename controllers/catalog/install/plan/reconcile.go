@@ -32,14 +32,13 @@ type reconciler struct {
 	store   *objects.Store
 	loader  *bundles.Loader
 	ledger  *objects.Ledger
-	// underWay holds the *progress of each plan whose CSVs are written, until it is Complete.
+	// underWay holds the progress of each plan whose CSVs are written, until it is Complete.
 	underWay sync.Map
 }
 
 type progress struct {
 	uid   types.UID
 	steps []step
-	since time.Time
 }
 
 // outcome is where a pass leaves a plan. The zero value leaves it as it is.
@@ -123,7 +122,7 @@ func (p *pass) run(ctx context.Context) (result *outcome, err error) {
 			return result, err
 		}
 	}
-	return p.finish(ctx, p.track())
+	return p.handOver(ctx)
 }
 
 // checkWanted leaves a plan alone if its Subscriptions are gone, or if a later plan has taken its place.

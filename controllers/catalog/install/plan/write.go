@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -56,35 +55,36 @@ func (p *pass) createCSV(ctx context.Context, in *install, dryRun ...string) err
 	return objects.Explain("ClusterServiceVersion "+in.csv.Name, client.IgnoreAlreadyExists(err))
 }
 
-func (p *pass) track() *progress {
-	state := &progress{uid: p.plan.UID, steps: p.steps, since: time.Now()}
-	p.underWay.Store(client.ObjectKeyFromObject(p.plan), state)
-	return state
-}
-
 // resume goes straight to the end for a plan whose CSVs were written by an earlier pass.
 func (p *pass) resume(ctx context.Context) (*outcome, error) {
 	kept, _ := p.underWay.Load(client.ObjectKeyFromObject(p.plan))
-	if state, ok := kept.(*progress); ok && state.uid == p.plan.UID {
+	if state, ok := kept.(progress); ok && state.uid == p.plan.UID {
 		p.steps = state.steps
-		return p.finish(ctx, state)
+		return p.finish(ctx)
 	}
 	return nil, nil
 }
 
-// appearWithin is how long a CSV that was created may be missing from the cache before it is taken to be deleted.
-const appearWithin = 5 * time.Second
+// handOver leaves the rest to the CSVs' controller.
+func (p *pass) handOver(ctx context.Context) (*outcome, error) {
+	p.underWay.Store(client.ObjectKeyFromObject(p.plan), progress{uid: p.plan.UID, steps: p.steps})
+	if slices.ContainsFunc(p.installs, func(in *install) bool { return !in.done }) {
+		// The new CSV's event brings the next pass.
+		return &outcome{}, nil
+	}
+	return p.finish(ctx)
+}
 
 // finish waits for each CSV's first phase, which its controller writes once the other objects are applied.
-func (p *pass) finish(_ context.Context, state *progress) (*outcome, error) {
+func (p *pass) finish(ctx context.Context) (*outcome, error) {
 	for _, lookup := range p.plan.Status.BundleLookups {
 		csv := p.namespace.CSVs.Named(lookup.Identifier)
 		switch {
 		case !p.installed(lookup):
-			if p.requeue = time.Second; time.Since(state.since) > appearWithin {
-				p.underWay.Delete(client.ObjectKeyFromObject(p.plan))
+			// Either the cache is behind, or somebody has deleted the CSV already and does not want it back.
+			if exists, err := p.store.CSVExists(ctx, client.ObjectKey{Namespace: p.plan.Namespace, Name: lookup.Identifier}); exists || err != nil {
+				return &outcome{}, err
 			}
-			return &outcome{}, nil
 		case csv == nil:
 		case csv.Status.Phase == "":
 			return &outcome{}, nil
