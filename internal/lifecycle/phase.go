@@ -10,7 +10,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"triptych.dev/triptych/internal/olm"
 	"triptych.dev/triptych/internal/status"
@@ -100,16 +99,17 @@ func DeploymentHealth(name string, d *appsv1.Deployment, stale bool) Component {
 	if d == nil {
 		return c
 	}
-	var available, stuck bool
+	var available, progressing, stuck bool
 	for _, condition := range d.Status.Conditions {
 		holds := condition.Status == corev1.ConditionTrue
 		available = available || condition.Type == appsv1.DeploymentAvailable && holds
-		stuck = stuck || condition.Type == appsv1.DeploymentProgressing && condition.Reason == "ProgressDeadlineExceeded"
+		if condition.Type == appsv1.DeploymentProgressing {
+			progressing, stuck = holds && condition.Reason != "NewReplicaSetAvailable", condition.Reason == "ProgressDeadlineExceeded"
+		}
 		if failure := condition.Type == appsv1.DeploymentReplicaFailure; holds == failure && (failure || c.Detail == "") {
 			c.Detail = condition.Message
 		}
 	}
-	replicas := ptr.Deref(d.Spec.Replicas, 1)
 	switch s := d.Status; {
 	case stale || s.ObservedGeneration < d.Generation:
 		if available {
@@ -117,7 +117,7 @@ func DeploymentHealth(name string, d *appsv1.Deployment, stale bool) Component {
 		}
 	case stuck:
 		c.Health = Stuck
-	case s.Replicas > s.UpdatedReplicas, s.UpdatedReplicas < replicas && !available:
+	case s.Replicas > s.UpdatedReplicas, progressing && !available:
 	case !available:
 		c.Health = Unavailable
 	default:

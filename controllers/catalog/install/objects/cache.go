@@ -73,7 +73,7 @@ func cachedAs(kind *render.Kind) client.Object {
 func trim(in any) (any, error) {
 	switch o := in.(type) {
 	case *appsv1.Deployment:
-		o.Spec = appsv1.DeploymentSpec{Replicas: o.Spec.Replicas}
+		o.Spec = appsv1.DeploymentSpec{}
 	case *apiextensionsv1.CustomResourceDefinition:
 		for i, v := range o.Spec.Versions {
 			o.Spec.Versions[i] = apiextensionsv1.CustomResourceDefinitionVersion{Name: v.Name, Served: v.Served, Storage: v.Storage}

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"triptych.dev/triptych/internal/status"
 )
@@ -33,11 +34,27 @@ func Explain(object string, err error) error {
 	if _, explained := AsRefusal(err); explained || err == nil {
 		return err
 	}
-	lasting := apierrors.IsInvalid(err) || apierrors.IsRequestEntityTooLargeError(err) || isSchemaError(err)
-	if lasting || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err) && !IsTerminating(err) {
+	lasting := namesField(err) || apierrors.IsRequestEntityTooLargeError(err) || isSchemaError(err)
+	if lasting || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err) && !IsTerminating(err) {
 		return &Refusal{Message: fmt.Sprintf("the cluster refuses %s: %s", object, status.Truncate(err.Error(), maxCause)), Lasting: lasting}
 	}
 	return fmt.Errorf("writing %s: %w", object, err)
+}
+
+// explain is Explain for a change. What is refused of an existing object may be due to its state, which can change.
+func (c *Change) explain(err error) error {
+	err = Explain(c.Key.String(), err)
+	if refusal, ok := AsRefusal(err); ok && c.Live != nil {
+		refusal.Lasting = false
+	}
+	return err
+}
+
+// namesField tells failed validation from the denial of an admission policy, which is Invalid too.
+func namesField(err error) bool {
+	refused, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok && apierrors.IsInvalid(err) && refused.ErrStatus.Details != nil &&
+		slices.ContainsFunc(refused.ErrStatus.Details.Causes, func(c metav1.StatusCause) bool { return c.Field != "" })
 }
 
 // IsTerminating reports whether a write failed because its namespace is being deleted.

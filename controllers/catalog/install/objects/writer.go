@@ -63,7 +63,7 @@ func (w *Writer) Apply(ctx context.Context, writes []*Change) error {
 			first = append(first, change)
 		}
 	}
-	apply := func(change *Change) error { return Explain(change.Key.String(), w.apply(ctx, change)) }
+	apply := func(change *Change) error { return change.explain(w.apply(ctx, change)) }
 	if err := each(first, apply); err != nil {
 		return err
 	}
@@ -85,7 +85,7 @@ func (w *Writer) Rehearse(ctx context.Context, writes []*Change) error {
 		if err != nil && change.Live != nil && w.canRecreate(ctx, change, err) {
 			return nil
 		}
-		return Explain(change.Key.String(), err)
+		return change.explain(err)
 	})
 }
 
@@ -104,6 +104,7 @@ func (w *Writer) apply(ctx context.Context, change *Change) error {
 	if w.wrote(change.Key, written, err); err != nil {
 		return err
 	}
+	applies.WithLabelValues(change.Kind.Kind).Inc()
 	w.verify(change.Key, fingerprint(&change.Object, written))
 	change.Live = written
 	return nil

@@ -3,6 +3,7 @@ package operator
 import (
 	"context"
 	"slices"
+	"time"
 
 	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
 	appsv1 "k8s.io/api/apps/v1"
@@ -18,6 +19,21 @@ import (
 
 func (p *pass) writes(stage render.Stage) []*objects.Change {
 	return objects.Writes(p.changes, func(c *objects.Change) bool { return c.Stage == stage })
+}
+
+// After a burst of passes that write, one more is allowed every few seconds.
+const (
+	roundBurst = 30
+	roundEvery = 3 * time.Second
+)
+
+// pace keeps a fight over an object, with an operator that rewrites its own manifests say, from flooding the API server.
+func (p *pass) pace(context.Context) (*lifecycle.Verdict, error) {
+	if !lifecycle.HasStarted(p.csv) || len(objects.Writes(p.changes, nil)) == 0 || p.rounds.Allow() {
+		return nil, nil
+	}
+	p.after(roundEvery)
+	return unchanged, nil
 }
 
 // layFoundation writes what pods need before checking the requirements, which gives new CRDs time to be established.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
+	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -52,6 +53,8 @@ type memory struct {
 	origin bundles.Origin
 	// secrets are the serving certificates, by Deployment.
 	secrets map[string]*corev1.Secret
+	// rounds limits the passes that write.
+	rounds *rate.Limiter
 }
 
 // pass is one reconciliation of one CSV.
@@ -111,7 +114,9 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		verdict = lifecycle.Failed(operatorsv1alpha1.CSVReasonComponentFailed, err.Error())
 	}
 	if verdict != nil {
-		p.publishInventory()
+		if verdict != unchanged || p.csv.Status.Phase != "" {
+			p.publishInventory()
+		}
 		err = errors.Join(err, p.save(ctx, &cached, verdict))
 	}
 	if err != nil {
@@ -126,7 +131,7 @@ func (r *reconciler) newPass(csv olm.CSV) *pass {
 	p := &pass{reconciler: r, csv: &csv, key: client.ObjectKeyFromObject(&csv), now: time.Now()}
 	kept, _ := r.memories.Load(p.key)
 	if p.memory, _ = kept.(*memory); p.memory == nil || p.uid != csv.UID {
-		p.memory = &memory{uid: csv.UID, secrets: map[string]*corev1.Secret{}}
+		p.memory = &memory{uid: csv.UID, secrets: map[string]*corev1.Secret{}, rounds: rate.NewLimiter(rate.Every(roundEvery), roundBurst)}
 		r.memories.Store(p.key, p.memory)
 	}
 	return p
@@ -140,7 +145,7 @@ func (p *pass) run(ctx context.Context) (verdict *lifecycle.Verdict, err error) 
 	for _, step := range []step{
 		p.finalize, p.annotate, p.uninstall, p.retire,
 		p.checkGroup, p.checkSpec,
-		p.survey, p.checkCertificates, p.checkRights, p.takeOver, p.layFoundation, p.deploy, p.prune,
+		p.survey, p.checkCertificates, p.checkRights, p.takeOver, p.pace, p.layFoundation, p.deploy, p.prune,
 	} {
 		if verdict, err = step(ctx); verdict != nil || err != nil {
 			return verdict, err
