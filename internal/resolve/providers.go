@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	"triptych.dev/triptych/internal/index"
 	"triptych.dev/triptych/internal/olm"
@@ -14,9 +15,12 @@ type catalog struct {
 	index.Snapshot
 	// candidates are each package's bundles as dependencies, in order.
 	candidates map[string][]*node
-	// byAPI names the packages that have some bundle with an API; nil until needed.
-	byAPI map[claim][]string
+	// apis is nil until needed.
+	apis []packageAPI
 }
+
+// packageAPI is the text of an olm.gvk property that some bundle of a package has.
+type packageAPI struct{ pkg, value string }
 
 func (u *universe) addCatalogs(request Request) {
 	for _, snapshot := range request.Catalogs {
@@ -122,27 +126,35 @@ func (u *universe) packagesWith(c *catalog, wanted claim) []string {
 	case "":
 		return slices.Sorted(maps.Keys(c.Index.Packages))
 	}
-	if c.byAPI == nil {
-		c.byAPI = map[claim][]string{}
-		for _, name := range slices.Sorted(maps.Keys(c.Index.Packages)) {
-			for api := range u.apis(c.Index.Packages[name]) {
-				c.byAPI[api] = append(c.byAPI[api], name)
-			}
+	// Parsing every API of a catalog would take most of a resolution's time.
+	kind, _, _ := strings.Cut(wanted.name, " (")
+	var names []string
+	for _, api := range c.allAPIs() {
+		if (strings.Contains(api.value, kind) || strings.Contains(api.value, `\`)) && u.read(olm.Property{Type: olm.PropertyGVK, Value: []byte(api.value)}).api == wanted {
+			names = append(names, api.pkg)
 		}
 	}
-	return c.byAPI[wanted]
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
-func (u *universe) apis(pkg *index.Package) map[claim]bool {
-	apis, seen := map[claim]bool{}, map[string]bool{}
-	for _, b := range pkg.Bundles {
-		for _, p := range b.Properties {
-			if p.Type == olm.PropertyGVK && !seen[string(p.Value)] {
-				seen[string(p.Value)], apis[u.read(p).api] = true, true
+func (c *catalog) allAPIs() []packageAPI {
+	if c.apis != nil {
+		return c.apis
+	}
+	seen := map[string]bool{}
+	for name, pkg := range c.Index.Packages {
+		clear(seen)
+		for _, b := range pkg.Bundles {
+			for _, p := range b.Properties {
+				if p.Type == olm.PropertyGVK && !seen[string(p.Value)] {
+					value := string(p.Value)
+					seen[value], c.apis = true, append(c.apis, packageAPI{name, value})
+				}
 			}
 		}
 	}
-	return apis
+	return c.apis
 }
 
 // candidates returns a package's bundles once each, under the first channel that has them.

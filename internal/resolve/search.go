@@ -39,10 +39,15 @@ var exhausted = &deadEnd{}
 // solve finds the best answer for a set of slots. Those that cannot be satisfied
 // are let go, youngest first, and then each gets another chance against the rest.
 func (u *universe) solve(slots []*slot) {
-	var dropped []*slot
+	dropped := map[*slot]bool{}
 	for {
-		dead := u.attempt(slots, nil)
-		if dead == nil {
+		s := u.newSearch(slots, nil)
+		dead := s.fill(0)
+		if dead == nil && len(dropped) == 0 {
+			u.answer = append(u.answer, s.trail...)
+			return
+		}
+		if s.clear(); dead == nil {
 			break
 		}
 		if dead == exhausted {
@@ -51,10 +56,10 @@ func (u *universe) solve(slots []*slot) {
 		}
 		// Changing nothing is always an answer, so some demand is to blame.
 		youngest := slots[demandIndex(dead.blame[0])]
-		youngest.demanding, dropped = false, append(dropped, youngest)
+		youngest.demanding, dropped[youngest] = false, true
 	}
 	for _, s := range slots {
-		if !slices.Contains(dropped, s) || s.failure != nil {
+		if !dropped[s] || s.failure != nil {
 			continue
 		}
 		s.demanding = true
@@ -95,11 +100,14 @@ func (u *universe) newSearch(slots []*slot, focus *slot) *search {
 // attempt reports whether there is an answer, and leaves nothing chosen.
 func (u *universe) attempt(slots []*slot, focus *slot) *deadEnd {
 	s := u.newSearch(slots, focus)
-	dead := s.fill(0)
+	defer s.clear()
+	return s.fill(0)
+}
+
+func (s *search) clear() {
 	for len(s.trail) > 0 {
 		s.undo()
 	}
-	return dead
 }
 
 // demand is the blame for slot i being demanded. The focus gets the highest, so that its causes are preferred.
@@ -120,6 +128,13 @@ func (s *search) fill(i int) *deadEnd {
 	slot, level := s.slots[i], i+1
 	slot.level, slot.held, slot.chosen = level, nil, nil
 	var ends []*deadEnd
+	if slot.current == nil && !slot.demanding {
+		dead := s.fill(i + 1)
+		if dead == nil || !slices.Contains(dead.blame, level) {
+			return dead
+		}
+		ends = append(ends, dead)
+	}
 	for _, n := range slot.options {
 		slot.chosen = n
 		dead := s.try(n, level, func() *deadEnd { return s.fill(i + 1) })
@@ -133,17 +148,10 @@ func (s *search) fill(i int) *deadEnd {
 		}
 	}
 	slot.chosen = nil
-	switch {
-	case slot.demanding && slot.current == nil:
+	if slot.current == nil && slot.demanding {
 		return merge(ends, level, s.demand(i))
-	case slot.current != nil:
-		return merge(ends, level)
 	}
-	dead := s.fill(i + 1)
-	if dead == nil || !slices.Contains(dead.blame, level) {
-		return dead
-	}
-	return merge(append(ends, dead), level)
+	return merge(ends, level)
 }
 
 // meet sees to the needs on the agenda from position i.

@@ -39,6 +39,9 @@ func Setup(env wiring.Env) error {
 		return err
 	}
 	r := &reconciler{env: env, client: c, cache: env.Manager.GetCache(), live: env.Manager.GetAPIReader()}
+	if err := env.Manager.Add(&collector{cache: r.cache}); err != nil {
+		return err
+	}
 	ownNamespace := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) []reconcile.Request {
 		return []reconcile.Request{requestFor(obj.GetNamespace())}
 	})
