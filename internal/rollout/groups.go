@@ -41,7 +41,8 @@ func (d *Decision) formGroups() {
 	}
 	var proposals []*Group
 	for _, m := range d.members {
-		if m.running == nil && m.deleted == "" && len(m.outcome.Steps) > 0 {
+		leaving := m.deleted != "" || (m.op != nil && m.op.CSV.DeletionTimestamp != nil)
+		if m.running == nil && !leaving && len(m.outcome.Steps) > 0 {
 			proposals = append(proposals, propose(m, byName))
 		}
 	}
