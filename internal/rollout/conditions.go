@@ -44,7 +44,7 @@ func (r *reporter) setPlanConditions() {
 		r.block(operatorsv1alpha1.SubscriptionInstallPlanFailed, note{cmp.Or(string(installed.Reason), operatorsv1alpha1.InstallPlanFailed),
 			fmt.Sprintf("InstallPlan %s failed: %s", p.Name, cmp.Or(detail, "see its status."))})
 		return
-	case !p.Spec.Approved:
+	case !p.approved():
 		pending.message = fmt.Sprintf("InstallPlan %s waits for approval; set its spec.approved to true.", p.Name)
 	case installed.Status == corev1.ConditionFalse && detail != "":
 		pending.message = fmt.Sprintf("InstallPlan %s is waiting: %s", p.Name, detail)
@@ -52,7 +52,7 @@ func (r *reporter) setPlanConditions() {
 		pending.reason = string(operatorsv1alpha1.InstallPlanPhaseInstalling)
 	}
 	r.block(operatorsv1alpha1.SubscriptionInstallPlanPending, pending)
-	if p.Spec.Approved && installed.Status == corev1.ConditionFalse {
+	if p.approved() && installed.Status == corev1.ConditionFalse {
 		r.obstacle.reason = cmp.Or(string(installed.Reason), pending.reason)
 	}
 }
@@ -117,7 +117,7 @@ func (r *reporter) setUpdate() {
 	}
 	next, update := r.next.CurrentCSV, r.outcome.Update
 	switch {
-	case next != r.op.Name && !r.pending.Spec.Approved:
+	case next != r.op.Name && !r.pending.approved():
 		r.set(conditionUpdateAvailable, true, note{"RequiresApproval", fmt.Sprintf("%s is available; approve InstallPlan %s to upgrade.", next, r.pending.Name)})
 	case next != r.op.Name:
 		r.set(conditionUpdateAvailable, true, note{"Upgrading", fmt.Sprintf("InstallPlan %s upgrades to %s.", r.pending.Name, next)})

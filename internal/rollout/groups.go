@@ -134,7 +134,7 @@ func (d *Decision) reuse(g *Group) bool {
 	if p.Status.Phase == operatorsv1alpha1.InstallPlanPhaseNone {
 		g.FirstStatus = d.firstStatus(g)
 	} else {
-		g.Approve = !p.Spec.Approved && !g.manual
+		g.Approve = !p.approved() && !g.manual
 	}
 	return true
 }

@@ -44,6 +44,10 @@ type target struct {
 	Replaces string
 }
 
+func (p *plan) approved() bool {
+	return p.Spec.Approved || p.Spec.Approval != operatorsv1alpha1.ApprovalManual
+}
+
 func (p *plan) failed() bool { return p.Status.Phase == operatorsv1alpha1.InstallPlanPhaseFailed }
 
 func (p *plan) targets() []*target {
@@ -140,7 +144,7 @@ func (d *Decision) stageOf(p *plan) stage {
 		return complete
 	case len(p.owners) == 0, phase == operatorsv1alpha1.InstallPlanPhaseNone:
 		return open
-	case phase == operatorsv1alpha1.InstallPlanPhaseRequiresApproval && !p.Spec.Approved:
+	case phase == operatorsv1alpha1.InstallPlanPhaseRequiresApproval && !p.approved():
 		return open
 	case p.failed() && (d.installed.FailForward || d.outdated(p)):
 		return open

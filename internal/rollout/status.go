@@ -174,7 +174,7 @@ func (r *reporter) delay() time.Duration {
 		return reloadDelay
 	}
 	starting := r.op != nil && r.op.Phase != operatorsv1alpha1.CSVPhaseSucceeded && r.op.Phase != operatorsv1alpha1.CSVPhaseFailed
-	installing := r.pending != nil && r.pending.Spec.Approved && !r.pending.failed()
+	installing := r.pending != nil && r.pending.approved() && !r.pending.failed()
 	unpacking := holds(next, operatorsv1alpha1.SubscriptionBundleUnpacking) && !holds(next, operatorsv1alpha1.SubscriptionBundleUnpackFailed)
 	if r.deleted == "" && (starting || installing || unpacking || r.loading()) {
 		return progressDelay
