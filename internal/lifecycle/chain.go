@@ -133,7 +133,7 @@ func SubscriptionOf(csv *olm.CSV, subscriptions []operatorsv1alpha1.Subscription
 		if !named(s) && (pkg == "" || s.Spec == nil || s.Spec.Package != pkg) {
 			continue
 		}
-		if best == nil || named(s) && !named(best) || named(s) == named(best) && s.Name < best.Name {
+		if best == nil || named(s) && !named(best) || named(s) == named(best) && olm.CompareSubscriptions(s, best) < 0 {
 			best = s
 		}
 	}

@@ -10,9 +10,6 @@ import (
 	"triptych.dev/triptych/api/v1alpha1"
 )
 
-// AnnotationUnpack, on a CSV, names the BundleUnpack that holds its bundle.
-const AnnotationUnpack = "triptych.dev/bundle-unpack"
-
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
 // UnpackRequest returns the BundleUnpack that answers an InstallPlan's bundle

@@ -27,7 +27,8 @@ type Installed struct {
 	Package    string
 	Version    semver.Version
 	Properties []olm.Property
-	// Leaving marks one whose successor is on its way: it provides nothing, but keeps what it needs.
+	// Leaving marks one that cannot be counted on, such as one that is being replaced:
+	// it provides nothing, but keeps what it needs.
 	Leaving bool
 }
 

@@ -32,8 +32,8 @@ type Group struct {
 }
 
 // formGroups gives each Subscription that can move one group. Automatic groups go
-// before manual ones and large before small, and a group whose bundles fail to
-// unpack leaves its other members free to go without it.
+// before manual ones and large before small, and a group that is failing
+// leaves its other members free to go without it.
 func (d *Decision) formGroups() {
 	byName := map[string]*member{}
 	for _, m := range d.members {
@@ -66,16 +66,23 @@ func (d *Decision) formGroups() {
 			generation++
 			d.draft(g, generation)
 		}
-		if g.Plan == nil && slices.ContainsFunc(g.requests, func(r *Request) bool { return r.failure() != "" }) {
+		if g.failing() {
 			continue
 		}
 		for _, m := range g.members {
 			m.group = cmp.Or(m.group, g)
 		}
 		for _, s := range g.steps {
-			starting[s] = g.Plan != nil && !g.manual && g.Plan.Status.Phase != operatorsv1alpha1.InstallPlanPhaseFailed
+			starting[s] = g.Plan != nil && !g.manual
 		}
 	}
+}
+
+func (g *Group) failing() bool {
+	if g.Plan != nil {
+		return g.Plan.Status.Phase == operatorsv1alpha1.InstallPlanPhaseFailed
+	}
+	return slices.ContainsFunc(g.requests, func(r *Request) bool { return r.failure() != "" })
 }
 
 func propose(root *member, byName map[string]*member) *Group {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/blang/semver/v4"
 	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"triptych.dev/triptych/internal/olm"
@@ -49,6 +50,11 @@ func (p *plan) approved() bool {
 }
 
 func (p *plan) failed() bool { return p.Status.Phase == operatorsv1alpha1.InstallPlanPhaseFailed }
+
+// stuck reports whether the plan has failed or waits for something, so that its bundles may never arrive.
+func (p *plan) stuck() bool {
+	return p.failed() || p.Status.GetCondition(operatorsv1alpha1.InstallPlanInstalled).Status == corev1.ConditionFalse
+}
 
 func (p *plan) targets() []*target {
 	if p.parsed != nil {
@@ -129,6 +135,10 @@ func (m *member) attach(p *plan) {
 	// OLM's plans are owned by every Subscription in the namespace, whether they concern it or not.
 	foreign := p.Annotations[annotationWishes] == "" && p.Status.Phase != operatorsv1alpha1.InstallPlanPhaseNone
 	if slices.Contains(m.plans, p) || (foreign && p.targetOf(m) == nil) {
+		return
+	}
+	// The first owner is the one that a plan was made for. The others need not share its failure.
+	if !foreign && p.failed() && len(p.owners) > 0 && cmp.Or(p.owners[0].leader, p.owners[0]) != m {
 		return
 	}
 	// A plan that a later one has gone past is history, finished or not.

@@ -10,6 +10,7 @@ import (
 
 	"triptych.dev/triptych/api/v1alpha1"
 	"triptych.dev/triptych/internal/olm"
+	"triptych.dev/triptych/internal/render"
 	"triptych.dev/triptych/internal/snapshot"
 	"triptych.dev/triptych/internal/status"
 )
@@ -59,7 +60,7 @@ func (d *Decision) keepRequests() {
 		}
 	}
 	for _, op := range d.installed.Operators {
-		if name := op.CSV.Annotations[olm.AnnotationUnpack]; d.requests[name] != nil {
+		if name := op.CSV.Annotations[render.AnnotationUnpack]; d.requests[name] != nil {
 			d.requests[name].needed = true
 		} else if name != "" && op.CSV.DeletionTimestamp == nil {
 			d.restore(op, name)

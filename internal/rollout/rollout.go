@@ -4,6 +4,7 @@ package rollout
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
@@ -85,18 +86,8 @@ func (d *Decision) resolve() {
 		}
 		return
 	}
-	request := resolve.Request{Namespace: d.state.Namespace, Catalogs: d.state.Catalogs}
-	arriving, replaced := map[string]bool{}, map[string]bool{}
-	for _, m := range d.members {
-		if m.running == nil {
-			continue
-		}
-		for _, t := range m.running.targets() {
-			if replaced[t.Replaces] = true; d.installed.Find(t.Name) == nil && !arriving[t.Name] {
-				arriving[t.Name], request.Installed = true, append(request.Installed, t.Installed)
-			}
-		}
-	}
+	arriving, replaced := d.arrivals()
+	request := resolve.Request{Namespace: d.state.Namespace, Catalogs: d.state.Catalogs, Installed: arriving}
 	packageOf := map[*snapshot.Operator]string{}
 	for _, m := range d.members {
 		if m.leader == nil {
@@ -117,13 +108,33 @@ func (d *Decision) resolve() {
 	}
 }
 
+// arrivals returns the bundles of approved plans that are not there yet, and the names of the CSVs that they replace.
+func (d *Decision) arrivals() (arriving []resolve.Installed, replaced map[string]bool) {
+	byName, replaced := map[string]resolve.Installed{}, map[string]bool{}
+	for _, m := range d.members {
+		if m.running == nil {
+			continue
+		}
+		for _, t := range m.running.targets() {
+			if known, ok := byName[t.Name]; d.installed.Find(t.Name) != nil || (ok && !known.Leaving) {
+				continue
+			}
+			// Nobody may count on the bundles of a stuck plan, but what they will need is kept for them.
+			bundle := t.Installed
+			bundle.Leaving = m.running.stuck()
+			byName[t.Name], replaced[t.Replaces] = bundle, replaced[t.Replaces] || !bundle.Leaving
+		}
+	}
+	return slices.Collect(maps.Values(byName)), replaced
+}
+
 func (d *Decision) wish(m *member) resolve.Subscription {
 	wish := resolve.Subscription{
 		Name: m.Name, Created: m.CreationTimestamp.Time, Catalog: m.catalog(),
 		Package: m.Spec.Package, Channel: m.Spec.Channel, StartingCSV: m.Spec.StartingCSV, Pin: m.Annotations[v1alpha1.AnnotationVersion],
 		Paused: m.running != nil || m.deleted != "" || d.unsettled(m),
 	}
-	if t := m.running.targetOf(m); t != nil {
+	if t := m.running.targetOf(m); t != nil && !m.running.stuck() {
 		wish.Installed = t.Name
 	} else if m.op != nil {
 		wish.Installed = m.op.Name

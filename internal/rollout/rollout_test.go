@@ -20,6 +20,7 @@ import (
 	"triptych.dev/triptych/internal/index"
 	"triptych.dev/triptych/internal/index/load"
 	"triptych.dev/triptych/internal/olm"
+	"triptych.dev/triptych/internal/render"
 	"triptych.dev/triptych/internal/rollout"
 	"triptych.dev/triptych/internal/status"
 )
@@ -102,7 +103,7 @@ func (w *world) install() {
 		for _, lookup := range w.Plans[i].Status.BundleLookups {
 			var csv olm.CSV
 			csv.Name, csv.Status.Phase = lookup.Identifier, operatorsv1alpha1.CSVPhaseSucceeded
-			csv.Annotations = map[string]string{olm.AnnotationProperties: lookup.Properties, olm.AnnotationUnpack: olm.UnpackRequest("team", lookup).Name}
+			csv.Annotations = map[string]string{olm.AnnotationProperties: lookup.Properties, render.AnnotationUnpack: olm.UnpackRequest("team", lookup).Name}
 			csv.Spec.Version.Version = semver.MustParse(csv.Name[len(csv.Name)-1:] + ".0.0")
 			w.CSVs = append(slices.DeleteFunc(w.CSVs, func(old olm.CSV) bool { return old.Name == lookup.Replaces }), csv)
 		}
@@ -211,6 +212,15 @@ func TestAFailedPlanOutlastsANewHeadButNotAWithdrawal(t *testing.T) {
 	d := w.unpack()
 	w.expect(planned(d), []string{"a.v2"})
 	w.expect(d.Groups[0].After, []string{d.Superseded[0].Name})
+}
+
+func TestNobodyCountsOnAStuckPlan(t *testing.T) {
+	w := newWorld(t, packageOf("a", "stable", "db"), packageOf("b", "stable", "db"), packageOf("db", "stable"))
+	w.subscribe("a", "")
+	w.plan()
+	w.subscribe("b", "")
+	w.Plans[0].Status.SetCondition(operatorsv1alpha1.ConditionFailed(operatorsv1alpha1.InstallPlanInstalled, "Waiting", "for consent", nil))
+	w.expect(planned(w.unpack()), []string{"db.v2+b.v2"})
 }
 
 func TestAWaitingPlanOutlastsAnOperatorThatRestarts(t *testing.T) {

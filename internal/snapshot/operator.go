@@ -28,7 +28,7 @@ type gvkValue struct {
 func operatorOf(csv *olm.CSV, owners []*operatorsv1alpha1.Subscription) *Operator {
 	op := &Operator{CSV: csv, Name: csv.Name, Version: csv.Spec.Version.Version, Phase: csv.Status.Phase, Replaces: csv.Spec.Replaces}
 	if len(owners) > 0 {
-		op.Subscription = slices.MinFunc(owners, func(a, b *operatorsv1alpha1.Subscription) int { return cmp.Compare(a.Name, b.Name) })
+		op.Subscription = slices.MinFunc(owners, olm.CompareSubscriptions)
 	}
 	if csv.Malformed != "" {
 		op.mark(ReasonMalformedSpec, "the spec of CSV %s cannot be read (%s): correct it", csv.Name, csv.Malformed)

@@ -55,7 +55,7 @@ type Operator struct {
 	Provided   []v1alpha1.API
 	Required   []v1alpha1.API
 
-	// Subscription is the one whose status.installedCSV names it; of several, the first by name.
+	// Subscription is the one whose status.installedCSV names it; of several, a user's, then the first by name.
 	// A cache may only be behind, so whoever acts on nil first takes the snapshot again from a live list.
 	Subscription *operatorsv1alpha1.Subscription
 	// Excluded is true when fail-forward leaves it out of resolution.

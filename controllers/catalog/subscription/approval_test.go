@@ -66,8 +66,8 @@ func TestAWaitingPlanFollowsTheCatalog(t *testing.T) {
 }
 
 // refused is an operator whose plan fails.
-func refused(pkg, version string) fixture.Operator {
-	o := op(pkg, version)
+func refused(pkg, version string, needs ...string) fixture.Operator {
+	o := op(pkg, version, needs...)
 	o.Files["manifests/old.yaml"] = []byte(`{"apiVersion":"apiextensions.k8s.io/v1beta1","kind":"CustomResourceDefinition","metadata":{"name":"olds.example.com"}}`)
 	return o
 }
@@ -91,6 +91,21 @@ func (tm *team) failForward() {
 	tm.Helper()
 	group := fixture.Group(tm.namespace)
 	cluster.Edit(tm, group, func() { group.Spec.UpgradeStrategy = operatorsv1.UpgradeStrategyUnsafeFailForward })
+}
+
+func TestAFailedPlanDoesNotKeepItsDependenciesFromOthers(t *testing.T) {
+	t.Parallel()
+	tm := newTeam(t, refused("bad", "1.0.0", "db 1.0.0", "queue 1.0.0"), op("good", "1.0.0", "db 1.0.0"), op("db", "1.0.0"), op("queue", "1.0.0"))
+	// Without a group nothing is resolved, so both Subscriptions are seen together.
+	tm.delete(fixture.Group(tm.namespace))
+	bad, queue := tm.subscribe("bad"), tm.subscribe("queue")
+	tm.shows(queue, "Ready=False NoOperatorGroup")
+	cluster.Create(t, fixture.Group(tm.namespace, tm.namespace))
+
+	tm.shows(bad, "InstallPlanFailed=True InstallComponentFailed")
+	tm.runs(queue, "queue.v1.0.0")
+	tm.runs(tm.subscribe("good"), "good.v1.0.0")
+	tm.runs(tm.generated("db", "stable"), "db.v1.0.0")
 }
 
 func TestAFailedPlanGivesWayToAChangedSubscription(t *testing.T) {

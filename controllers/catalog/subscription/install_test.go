@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
+	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
@@ -65,6 +66,7 @@ func TestInstallsTheHead(t *testing.T) {
 	}
 	cluster.Settle(t, tm.namespace)
 	for _, w := range cluster.Writes(t, tm.namespace) {
+		t.Log(w)
 		if w.Resource == "subscriptions/status" && w.Code != 200 {
 			t.Errorf("a wasted write: %s", w)
 		}
@@ -139,8 +141,17 @@ func TestADependencyGetsASubscriptionAndIsHeldForItsDependent(t *testing.T) {
 	tm.shows(db, "UpdateAvailable=True HeldByDependent", "db.v2.0.0", "app.v1.0.0")
 
 	// The user's own Subscription to the dependency may come later.
-	own := tm.subscribe("db")
+	own := fixture.Subscription(tm.namespace, "db", tm.source)
+	own.Name, own.Spec.Config = "my-db", &operatorsv1alpha1.SubscriptionConfig{NodeSelector: map[string]string{"disk": "fast"}}
+	cluster.Create(t, own)
 	tm.runs(own, "db.v1.0.0")
+	deployment := &appsv1.Deployment{ObjectMeta: fixture.Meta(tm.namespace, "db")}
+	cluster.Await(t, deployment, func() error {
+		if got := deployment.Spec.Template.Spec.NodeSelector; got["disk"] != "fast" {
+			return fmt.Errorf("the node selector is %v, and not that of the user's Subscription", got)
+		}
+		return nil
+	})
 	tm.publish(append(operators, op("app", "2.0.0", "db 2.0.0"))...)
 	tm.runs(app, "app.v2.0.0")
 	tm.runs(own, "db.v2.0.0")
@@ -222,7 +233,8 @@ func TestRealChainsUpgrade(t *testing.T) {
 			first, head := tm.catalog.Bundles[0].CSV.Name, tm.catalog.Head(pkg).CSV.Name
 			s := tm.subscribe(pkg, startingAt(first))
 			tm.runs(s, head)
-			tm.hasPlans(first, tm.catalog.Bundles[1].CSV.Name, head)
+			// Both heads skip the version in between.
+			tm.hasPlans(first, head)
 			tm.hasRequests(head)
 		})
 	}
