@@ -62,7 +62,7 @@ func (o Outlook) remedy(u Upgrade) string {
 	case !o.known:
 		return fmt.Sprintf("Its updates are unknown because its catalog cannot be read: see Subscription %s.", o.subscription)
 	case o.omitted > 0:
-		return fmt.Sprintf("None of the %d updates examined permits %s; the catalog has %d more that were not examined.", len(o.updates), u, o.omitted)
+		return fmt.Sprintf("No update that its InstalledOperator lists permits %s (%d more are not listed): ask its provider for one, or uninstall it.", u, o.omitted)
 	}
 	return fmt.Sprintf("No update in any channel permits %s: ask its provider for one, or uninstall it.", u)
 }

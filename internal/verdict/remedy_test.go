@@ -70,7 +70,7 @@ func TestRemedy(t *testing.T) {
 		},
 		"none among those listed": {
 			status: following(state{UpdatesOmitted: 7}, up("2", "stable", 1, "4.19")),
-			want:   "None of the 1 updates examined permits OpenShift 4.20; the catalog has 7 more that were not examined.",
+			want:   "No update that its InstalledOperator lists permits OpenShift 4.20 (7 more are not listed): ask its provider for one, or uninstall it.",
 		},
 		"catalog unreadable": {
 			status: state{Subscription: "w"},

@@ -50,7 +50,9 @@ func (s Stream) Run(ctx context.Context, c client.WithWatch) {
 		case ctx.Err() != nil:
 			return
 		case err == nil:
-			failures = 0
+			if failures > 0 {
+				failures, delay = 0, minDelay
+			}
 			err = s.watch(ctx, c, resourceVersion)
 		case notServed(err):
 			s.Lost(err)
@@ -64,7 +66,8 @@ func (s Stream) Run(ctx context.Context, c client.WithWatch) {
 		if err != nil && ctx.Err() == nil {
 			logger.Info("reading again", "cause", err.Error())
 		}
-		if time.Since(began) > maxDelay {
+		// A watch that fails at once keeps backing off, since each round costs a list.
+		if time.Since(began) > time.Second {
 			delay = minDelay
 		}
 		select {
