@@ -1,0 +1,101 @@
+package upgradegate_test
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"triptych.dev/triptych/api/v1alpha1"
+	"triptych.dev/triptych/internal/component"
+	"triptych.dev/triptych/internal/olm"
+	"triptych.dev/triptych/test/corpus"
+	"triptych.dev/triptych/test/fixture"
+	"triptych.dev/triptych/test/registry"
+	"triptych.dev/triptych/test/stack"
+	"triptych.dev/triptych/test/suite"
+)
+
+// TestCorpusChains takes real operators from blocked to upgradeable by doing what the remedy says.
+func TestCorpusChains(t *testing.T) {
+	bundles := corpus.Bundles(t)
+	host, stopRegistry := registry.Start()
+	t.Cleanup(stopRegistry)
+	// Cleanups run in reverse: the CSVs go after the catalog component has stopped.
+	dell, gitlab := namespace(t), namespace(t)
+	t.Cleanup(func() { release(t, dell, gitlab) })
+	t.Cleanup(cluster.Go(cluster.RunStandIn))
+	t.Cleanup(stack.Start(cluster, component.Unpacker))
+	t.Cleanup(stack.Start(cluster, component.Catalog))
+	start(t)
+
+	subscribe := func(ns, pkg string, edit func(*operatorsv1alpha1.Subscription)) *operatorsv1alpha1.Subscription {
+		files, err := fixture.ReadBundles(filepath.Join(bundles, pkg))
+		suite.Must(t, err)
+		catalog, err := fixture.Publish(t.Context(), host+"/"+pkg, files...)
+		suite.Must(t, err)
+		source := fixture.Source(ns, "corpus", catalog.Image)
+		sub := fixture.Subscription(ns, pkg, source)
+		sub.Spec.Channel = "stable"
+		edit(sub)
+		cluster.Create(t, fixture.GroupFor(ns, catalog.Head(pkg).CSV), source, sub)
+		return sub
+	}
+
+	t.Log("gitlab-operator-kubernetes is held by a version pin")
+	// 3.2.0 skips 3.1.2 and replaces nothing, so no earlier version can reach it.
+	sub := subscribe(gitlab, "gitlab-operator-kubernetes", func(sub *operatorsv1alpha1.Subscription) {
+		sub.Annotations = map[string]string{v1alpha1.AnnotationVersion: "3.1.2"}
+	})
+	gate := whatIf(t, v1alpha1.UpgradeGateSpec{CurrentVersion: "4.21"})
+	await(t, gate, verdict{incompatible, []string{"gitlab-operator-kubernetes.v3.1.2"}, []string{"Update to 3.2.0", "channel stable", `version pin "3.1.2"`}})
+	named := strings.Fields(gate.Status.Blockers[0].Remedy)[2]
+	cluster.Edit(t, sub, func() { sub.Annotations[v1alpha1.AnnotationVersion] = "<=" + named })
+	await(t, gate, verdict{reason: compatible})
+	cluster.Await(t, fixture.CSV(gitlab, "gitlab-operator-kubernetes.v"+named), nil)
+
+	t.Log("dell-csi-operator is held by a plan that awaits approval")
+	sub = subscribe(dell, "dell-csi-operator", func(sub *operatorsv1alpha1.Subscription) {
+		sub.Spec.StartingCSV, sub.Spec.InstallPlanApproval = "dell-csi-operator.v1.7.0", operatorsv1alpha1.ApprovalManual
+	})
+	approve(t, planFor(t, sub, "dell-csi-operator.v1.7.0"))
+	plan := planFor(t, sub, "dell-csi-operator.v1.8.0")
+	gate, tooFar := whatIf(t, v1alpha1.UpgradeGateSpec{CurrentVersion: "4.9.12"}), whatIf(t, v1alpha1.UpgradeGateSpec{TargetVersion: "4.11"})
+	blockers := []string{"dell-csi-operator.v1.7.0"}
+	await(t, gate, verdict{incompatible, blockers, []string{"Update to 1.8.0", "channel stable", "InstallPlan " + plan.Name}})
+	await(t, tooFar, verdict{incompatible, blockers, []string{"No update in any channel"}})
+	approve(t, plan)
+	await(t, gate, verdict{reason: compatible})
+	await(t, tooFar, verdict{reason: incompatible, blockers: []string{"dell-csi-operator.v1.8.0"}})
+}
+
+func planFor(t *testing.T, sub *operatorsv1alpha1.Subscription, csv string) *operatorsv1alpha1.InstallPlan {
+	t.Helper()
+	cluster.Await(t, sub, func() error {
+		if sub.Status.CurrentCSV != csv || sub.Status.InstallPlanRef == nil {
+			return fmt.Errorf("no plan for %s: %+v", csv, sub.Status)
+		}
+		return nil
+	})
+	return &operatorsv1alpha1.InstallPlan{ObjectMeta: fixture.Meta(sub.Namespace, sub.Status.InstallPlanRef.Name)}
+}
+
+func approve(t *testing.T, plan *operatorsv1alpha1.InstallPlan) {
+	cluster.Edit(t, plan, func() { plan.Spec.Approved = true })
+}
+
+// release drops the finalizers that would keep the namespaces' CSVs for later tests to trip over.
+func release(t *testing.T, namespaces ...string) {
+	for _, ns := range namespaces {
+		var csvs olm.CSVList
+		suite.Must(t, cluster.Client.List(context.Background(), &csvs, client.InNamespace(ns)))
+		for _, csv := range csvs.Items {
+			suite.Must(t, cluster.Client.Patch(context.Background(), &csv, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`))))
+		}
+	}
+}
