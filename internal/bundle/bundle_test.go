@@ -218,6 +218,7 @@ func TestInvalid(t *testing.T) {
 		"nothing":            {bundle.Files{}, "metadata/annotations.yaml: the file is missing"},
 		"no manifests":       {widget(csvFile, absent, crdFile, absent), "manifests/: the bundle has no manifests"},
 		"no CSV":             {widget(csvFile, absent), "manifests/: no file holds a ClusterServiceVersion"},
+		"empty CSV":          {widget(csvFile, ""), "ClusterServiceVersion (manifests/csv.yaml: left out, since it is empty)"},
 		"two CSVs":           {widget(extra, service+"---\n"+csv), extra + ":6: a second ClusterServiceVersion, after the one at manifests/csv.yaml:1"},
 		"syntax":             {widget(extra, service+"    a: b\n"), extra + ":5: invalid YAML"},
 		"syntax in JSON":     {widget("manifests/x.json", "{\n\"kind\" \"a\"}"), "manifests/x.json:2: invalid JSON"},

@@ -24,6 +24,7 @@ func (p *parser) readManifests(files Files) error {
 		return invalid(dir+"/", 0, "the bundle has no manifests, and so no ClusterServiceVersion")
 	}
 	p.seen = map[objectKey]place{}
+	before := len(p.bundle.Warnings)
 	for _, name := range names {
 		switch {
 		case name == p.layout.file:
@@ -37,10 +38,14 @@ func (p *parser) readManifests(files Files) error {
 			}
 		}
 	}
-	if p.bundle.CSV == nil {
-		return invalid(dir+"/", 0, "no file holds a ClusterServiceVersion")
+	if p.bundle.CSV != nil {
+		return nil
 	}
-	return nil
+	err := invalid(dir+"/", 0, "no file holds a ClusterServiceVersion")
+	if clues := p.bundle.Warnings[before:]; len(clues) > 0 {
+		err.Message += " (" + strings.Join(clues[:min(len(clues), 3)], "; ") + ")"
+	}
+	return err
 }
 
 func hasDataExtension(name string) bool {

@@ -2,6 +2,7 @@ package document
 
 import (
 	"bytes"
+	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -93,7 +94,32 @@ func syntaxError(text []byte, err error) error {
 			line = at
 		}
 	}
-	return &Error{Line: line, Message: "invalid YAML: " + strings.ToValidUTF8(problem[:min(len(problem), 200)], "")}
+	return &Error{Line: line, Message: "invalid YAML: " + strings.ToValidUTF8(problem[:min(len(problem), 200)], "") + hint(text, line)}
+}
+
+// hint names the slips of copying and pasting that the library's message hides, on the line or the one before.
+func hint(text []byte, line int) string {
+	n, found := 0, ""
+	for content := range bytes.Lines(text) {
+		if n++; n > line {
+			break
+		}
+		switch start := bytes.TrimLeft(content, " "); {
+		case n < line-1:
+		case bytes.HasPrefix(start, []byte("\t")):
+			found = "is indented with a tab; use spaces"
+		case bytes.HasPrefix(start, []byte("```")):
+			found = "is a Markdown fence; remove it"
+		case bytes.HasPrefix(start, []byte("//")):
+			found = "is a // comment, which neither YAML nor JSON has"
+		case bytes.Contains(start, []byte("\u00a0")):
+			found = "has a no-break space; use an ordinary one"
+		}
+		if found != "" {
+			return fmt.Sprintf(" (line %d %s)", n, found)
+		}
+	}
+	return ""
 }
 
 // unread makes the library parse a document without expanding it.
