@@ -38,9 +38,10 @@ type install struct {
 
 func (d *demo) show(ctx context.Context) error {
 	pkg := d.catalog.Packages()[0]
-	head := d.catalog.Head(pkg)
+	channel, head := d.catalog.Head(pkg)
 	in := &install{Client: d.Client, source: fixture.Source(component.DefaultGlobalCatalogNamespace, "demo", d.catalog.Image)}
 	in.sub = fixture.Subscription(namespace, pkg, in.source)
+	in.sub.Spec.Channel = channel
 
 	fmt.Printf("\nInstalling %s\n", pkg)
 	d.start = time.Now()
