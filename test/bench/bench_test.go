@@ -1,0 +1,149 @@
+//go:build e2e
+
+package bench_test
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
+	corev1 "k8s.io/api/core/v1"
+
+	"triptych.dev/triptych/test/controlplane"
+	"triptych.dev/triptych/test/fixture"
+	"triptych.dev/triptych/test/registry"
+)
+
+// Three operators are installed one by one, and then twenty at once.
+const singles, together = 3, 20
+
+func BenchmarkInstall(tb *testing.B) {
+	b := connect(tb)
+	bundles := b.workload(singles + together)
+	for range *runs {
+		catalog, source := b.publish(bundles...)
+		slices.SortFunc(catalog.Bundles, func(x, y fixture.Published) int { return strings.Compare(x.Package, y.Package) })
+
+		sites := b.sites(catalog.Bundles)
+		for _, s := range sites[:singles] {
+			b.quiet(b.mark())
+			b.table.Add("Floor of one install (s)", b.floor(s))
+		}
+		b.quiet(b.mark())
+		b.table.Add("Floor of 20 at once (s)", b.floor(sites[singles:]...))
+		b.clear(sites)
+
+		b.restartControllers()
+		b.table.Add("CatalogSource to READY (s)", b.serve(source))
+		sites = b.sites(catalog.Bundles)
+		b.createGroups(sites)
+		for _, s := range sites[:singles] {
+			b.installOne(source, s)
+		}
+		start := b.mark()
+		b.table.Add("20 at once (s)", b.subscribe(source, sites[singles:]...))
+		b.table.Add("Writes for 20 at once", float64(len(b.quiet(start))))
+		controllers, catalogs := b.pods()
+		b.table.Add("Anonymous memory with 23 operators (MiB)", b.usage(slices.Concat(controllers, catalogs)).AnonymousMiB)
+		b.table.Add("CPU time of the controllers (s)", b.usage(controllers).CPU.Seconds())
+		b.clear(sites)
+		b.must(b.client.Delete(b.Context(), source))
+	}
+}
+
+func (b *bench) installOne(source *operatorsv1alpha1.CatalogSource, s site) {
+	start := b.mark()
+	b.table.Add("Subscription to Succeeded (s)", b.subscribe(source, s))
+	writes, stages := b.quiet(start), b.rendered(s)
+	objects := len(slices.Concat(stages[:]...)) + 1 // The CSV is one too.
+	b.table.Add("Writes for one install", float64(len(writes)))
+	b.table.Add("Writes beyond one per object", float64(len(writes)-objects))
+	conflicts := slices.DeleteFunc(writes, func(r controlplane.Request) bool { return r.Code != http.StatusConflict })
+	b.table.Add("Conflicts in one install", float64(len(conflicts)))
+}
+
+// generatedSites serves a catalog of n generated operators.
+func (b *bench) generatedSites(n int) (*operatorsv1alpha1.CatalogSource, []site) {
+	var bundles []registry.Files
+	for range n {
+		bundles = append(bundles, generated().Bundle())
+	}
+	catalog, source := b.publish(bundles...)
+	b.serve(source)
+	return source, b.sites(catalog.Bundles)
+}
+
+// The runs go side by side, since each mostly waits.
+func BenchmarkLateImage(tb *testing.B) {
+	b := connect(tb)
+	source, sites := b.generatedSites(*runs)
+	var appear []func()
+	for _, s := range sites {
+		s.group.Annotations = map[string]string{
+			"operatorframework.io/bundle-unpack-timeout":            "10s",
+			"operatorframework.io/bundle-unpack-min-retry-interval": "5s",
+		}
+		appear = append(appear, b.withdraw(s))
+	}
+	b.createGroups(sites)
+
+	results := make(chan float64, len(sites))
+	for i, s := range sites {
+		sub := fixture.Subscription(s.group.Namespace, s.Package, source)
+		b.Create(b, sub)
+		go func() {
+			seconds := -1.0
+			defer func() { results <- seconds }()
+			b.Await(b, sub, func() error {
+				if sub.Status.GetCondition(operatorsv1alpha1.SubscriptionBundleUnpackFailed).Status != corev1.ConditionTrue {
+					return fmt.Errorf("the unpack has not failed: %+v", sub.Status.Conditions)
+				}
+				return nil
+			})
+			seconds = b.succeed([]site{s}, appear[i])
+		}()
+	}
+	for range sites {
+		b.table.Add("Image appears after a failed unpack, to Succeeded (s)", <-results)
+	}
+	b.clear(sites)
+	b.must(b.client.Delete(b.Context(), source))
+}
+
+// withdraw deletes a bundle's image from the registry, until appear is called.
+func (b *bench) withdraw(s site) (appear func()) {
+	ref, err := name.NewDigest(s.Image, name.Insecure)
+	b.must(err)
+	b.must(remote.Delete(ref, remote.WithContext(b.Context())))
+	return func() {
+		_, err := registry.Push(b.Context(), s.Image, registry.Files(s.Files), s.Annotations)
+		b.must(err)
+	}
+}
+
+// This one comes last, and leaves its namespaces behind: deleting them takes longer than all the rest.
+func BenchmarkManyNamespaces(tb *testing.B) {
+	b := connect(tb)
+	source, sites := b.generatedSites(2 * *runs)
+	install := func(measure string, sites []site) {
+		for _, s := range sites {
+			s.group.Spec.TargetNamespaces = nil
+			b.createGroups([]site{s})
+			start := b.mark()
+			b.subscribe(source, s)
+			b.table.Add(measure, float64(len(b.quiet(start))))
+		}
+	}
+	install("Writes for one global operator", sites[:*runs])
+	b.clear(sites[:*runs])
+	for i := range 499 {
+		b.Create(b, &corev1.Namespace{ObjectMeta: fixture.Meta("", fmt.Sprintf("%s-%d", source.Name, i))})
+	}
+	b.namespace()
+	install("Writes for one global operator, 500 more namespaces", sites[*runs:])
+}
