@@ -31,6 +31,15 @@ linters:
           files: ["${base-path}/internal/**"]
           deny:
             - {pkg: triptych.dev/triptych/controllers, desc: controllers call internal and never the reverse}
+        decisions:
+          files:
+            - "${base-path}/internal/**"
+            - "!$test"
+            # These four read from a cluster on behalf of more than one binary or command.
+            - "!${base-path}/internal/{access,component,content,unpackjob}/**"
+          deny:
+            - {pkg: sigs.k8s.io/controller-runtime, desc: &pure decisions take values and return values}
+            - {pkg: k8s.io/client-go, desc: *pure}
         unpacker:
           files: ["${base-path}/cmd/unpacker/**", "${base-path}/controllers/unpacker/**"]
           deny:
