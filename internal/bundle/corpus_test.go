@@ -26,27 +26,29 @@ func TestCorpus(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			size, maxVersion := 0, "-"
-			for _, data := range b.Files {
-				size += len(data)
-			}
-			for _, p := range b.Properties {
-				if p.Type == olm.PropertyMaxOpenShiftVersion {
-					maxVersion = string(p.Value)
-				}
-			}
-			for column, got := range map[string]string{
-				"package": b.Package, "csv_name": b.CSV.Name, "version": b.Version(), "objects": strconv.Itoa(len(b.Objects)),
-				"raw_bytes": strconv.Itoa(size), "max_openshift_version": maxVersion,
-			} {
+			for column, got := range columns(b) {
 				if got != row[column] {
 					t.Errorf("%s is %s, want %s", column, got, row[column])
 				}
 			}
-			for _, warning := range b.Warnings {
-				t.Log(warning)
-			}
 		})
+	}
+}
+
+// columns returns what bundles.tsv should say of b.
+func columns(b *bundle.Bundle) map[string]string {
+	size, maxVersion := 0, "-"
+	for _, data := range b.Files {
+		size += len(data)
+	}
+	for _, p := range b.Properties {
+		if p.Type == olm.PropertyMaxOpenShiftVersion {
+			maxVersion = string(p.Value)
+		}
+	}
+	return map[string]string{
+		"package": b.Package, "csv_name": b.CSV.Name, "version": b.Version(), "objects": strconv.Itoa(len(b.Objects)),
+		"raw_bytes": strconv.Itoa(size), "max_openshift_version": maxVersion,
 	}
 }
 

@@ -14,11 +14,6 @@ import (
 	"triptych.dev/triptych/internal/image"
 )
 
-const maxBuffered = 2 << 20
-
-// unpacking bounds how many buffered images a process expands at once.
-var unpacking = make(chan struct{}, 3)
-
 // FromImage reads the bundle in an image. If the image's files are at fault the
 // error is an [*Error], and if the registry is, an [*image.Error].
 func FromImage(ctx context.Context, img *image.Image) (*Bundle, error) {

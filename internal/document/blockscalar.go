@@ -69,7 +69,8 @@ func (b *blockReader) plain(parent int) []byte {
 			b.scratch = text
 			return text
 		}
-		text = append(fold(text, breaks), b.plainLine()...)
+		text = fold(text, breaks)
+		text = append(text, b.plainLine()...)
 	}
 	b.endLine()
 	return text
@@ -163,11 +164,12 @@ func (b *blockReader) blockScalar(parent int) []byte {
 	lineEnded, wasIndented := false, false
 	for b.pos < len(b.text) && b.pos-b.lineStart == indent {
 		indented := b.blankAt(b.pos)
-		if lineEnded && folded && !indented && !wasIndented {
+		switch {
+		case lineEnded && folded && !indented && !wasIndented:
 			text = fold(text, breaks+1)
-		} else if lineEnded {
+		case lineEnded:
 			text = appendBreaks(text, breaks+1)
-		} else {
+		default:
 			text = appendBreaks(text, breaks)
 		}
 		end := b.lineEnd()

@@ -46,7 +46,10 @@ func (s *session) smallBlob(ctx context.Context, blob descriptor) ([]byte, error
 	if err != nil {
 		return nil, err
 	}
-	return readAll(body, blob.Size)
+	defer body.Close()
+	data := bytes.NewBuffer(make([]byte, 0, blob.Size+bytes.MinRead))
+	_, err = data.ReadFrom(body)
+	return data.Bytes(), err
 }
 
 func (s *session) blob(ctx context.Context, blob descriptor) (io.ReadCloser, error) {
@@ -95,36 +98,4 @@ func (s *session) received(bytes int) {
 	if report := s.guard.opts.Received; report != nil && bytes > 0 {
 		report(bytes)
 	}
-}
-
-// Buffered returns a copy of the image that holds its layers in memory, so that walking it waits
-// for no registry. It returns nil if the layers take more than limit bytes as they are stored.
-func (i *Image) Buffered(ctx context.Context, limit int64) (*Image, error) {
-	for _, layer := range i.layers {
-		if limit -= layer.Size; limit < 0 {
-			return nil, nil
-		}
-	}
-	blobs := map[digest.Digest][]byte{}
-	for _, layer := range i.layers {
-		body, err := i.fetch(ctx, layer)
-		if err == nil {
-			blobs[layer.Digest], err = readAll(body, layer.Size)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	buffered := *i
-	buffered.fetch = func(_ context.Context, layer descriptor) (io.ReadCloser, error) {
-		return io.NopCloser(bytes.NewReader(blobs[layer.Digest])), nil
-	}
-	return &buffered, nil
-}
-
-func readAll(body io.ReadCloser, size int64) ([]byte, error) {
-	defer body.Close()
-	data := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
-	_, err := data.ReadFrom(body)
-	return data.Bytes(), err
 }

@@ -193,7 +193,7 @@ func wantWidget(t *testing.T, host string, opts Options) {
 // secret stands for whatever must never reach an error: a password, a token or a response's body.
 const secret = "s3cr3t"
 
-func wantError(t *testing.T, err error, reason Reason, text string) *Error {
+func wantError(t *testing.T, err error, reason Reason, text string) {
 	t.Helper()
 	e, ok := errors.AsType[*Error](err)
 	if !ok || e.Reason != reason || !strings.Contains(e.Message, text) {
@@ -204,5 +204,10 @@ func wantError(t *testing.T, err error, reason Reason, text string) *Error {
 			t.Errorf("the error gives away a secret: %v", err)
 		}
 	}
+}
+
+// typed returns the Error that wantError has found in err.
+func typed(err error) *Error {
+	e, _ := errors.AsType[*Error](err)
 	return e
 }

@@ -167,7 +167,8 @@ func TestFailures(t *testing.T) {
 				tc.handle(w, r)
 			}))
 			_, err := pull(t, widgetAt(host), Options{})
-			if e := wantError(t, err, tc.reason, tc.text); e.RetryAfter != tc.wait {
+			wantError(t, err, tc.reason, tc.text)
+			if e := typed(err); e.RetryAfter != tc.wait {
 				t.Errorf("RetryAfter is %s, want %s", e.RetryAfter, tc.wait)
 			}
 			if n := requests.Load(); n != 1 && name != "redirect loop" {

@@ -112,7 +112,8 @@ func TestRefusals(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := collect(t, tc.img, filter)
-			if !wantError(t, err, tc.reason, tc.text).Permanent() {
+			wantError(t, err, tc.reason, tc.text)
+			if !typed(err).Permanent() {
 				t.Error("the error is not permanent")
 			}
 		})
@@ -182,7 +183,8 @@ func TestBadTransfers(t *testing.T) {
 					_, _ = w.Write(tc.body)
 				}))
 				files, err := pull(t, widgetAt(host), Options{})
-				if wantError(t, err, tc.reason, host).Permanent() {
+				wantError(t, err, tc.reason, host)
+				if typed(err).Permanent() {
 					t.Error("the error is permanent")
 				}
 				if size == "buffered" && len(files) > 0 {
