@@ -6,7 +6,7 @@ import (
 	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
 )
 
-// AnnotationExcludeGlobal, set to "true" on an OperatorGroup, hides the global namespace's catalogs from its own.
+// AnnotationExcludeGlobal hides the global catalogs from a namespace whose OperatorGroup sets it to "true".
 const AnnotationExcludeGlobal = "olm.operatorframework.io/exclude-global-namespace-resolution"
 
 // CatalogNamespaces returns the namespaces whose catalogs a namespace with these groups sees, its own first.

@@ -73,7 +73,7 @@ func (r *reconciler) wanted(ctx context.Context, catalog *operatorsv1alpha1.Cata
 	})
 	if err := settings.Allowed(); err != nil {
 		w.refusal = &failure{reason: reasonNotAllowed, olmReason: operatorsv1alpha1.CatalogSourceSpecInvalidError, message: err.Error()}
-		return w, nil
+		return w, nil //nolint:nilerr // it is the catalog's fault, and goes into its status
 	}
 	w.timeout, w.retry = settings.Timeout, settings.Retry
 	r.dependencies.Track(&r.queue, client.ObjectKeyFromObject(catalog), access.Refs(settings, catalog))

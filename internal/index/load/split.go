@@ -135,9 +135,10 @@ func (b *braceScanner) advance(text []byte) (n int, closed bool) {
 			b.quoted, b.escaped = c != '"', c == '\\'
 		case c > ' ':
 			b.last, b.quoted = c, c == '"'
-			if c == '{' {
+			switch c {
+			case '{':
 				b.depth++
-			} else if c == '}' {
+			case '}':
 				if b.depth--; b.depth == 0 {
 					return i + 1, true
 				}
