@@ -66,7 +66,6 @@ func TestInstallsTheHead(t *testing.T) {
 	}
 	cluster.Settle(t, tm.namespace)
 	for _, w := range cluster.Writes(t, tm.namespace) {
-		t.Log(w)
 		if w.Resource == "subscriptions/status" && w.Code != 200 {
 			t.Errorf("a wasted write: %s", w)
 		}
@@ -220,7 +219,7 @@ func realTeam(t *testing.T, packages ...string) *team {
 	}
 	tm := &team{T: t, namespace: cluster.Namespace(t)}
 	tm.publishFiles(bundles...)
-	cluster.Create(t, fixture.GroupFor(tm.namespace, tm.catalog.Head(packages[0]).CSV))
+	cluster.Create(t, fixture.GroupFor(tm.namespace, tm.head(packages[0]).CSV))
 	return tm
 }
 
@@ -230,7 +229,7 @@ func TestRealChainsUpgrade(t *testing.T) {
 		t.Run(pkg, func(t *testing.T) {
 			t.Parallel()
 			tm := realTeam(t, pkg)
-			first, head := tm.catalog.Bundles[0].CSV.Name, tm.catalog.Head(pkg).CSV.Name
+			first, head := tm.catalog.Bundles[0].CSV.Name, tm.head(pkg).CSV.Name
 			s := tm.subscribe(pkg, startingAt(first))
 			tm.runs(s, head)
 			// Both heads skip the version in between.
@@ -251,14 +250,14 @@ func TestRealOperatorsGetTheirDependencies(t *testing.T) {
 			t.Parallel()
 			tm := realTeam(t, packages...)
 			s := tm.subscribe(packages[0])
-			tm.runs(s, tm.catalog.Head(packages[0]).CSV.Name)
+			tm.runs(s, tm.head(packages[0]).CSV.Name)
 			var all operatorsv1alpha1.SubscriptionList
 			suite.Must(t, cluster.Client.List(t.Context(), &all, client.InNamespace(tm.namespace)))
 			if names := tm.planOf(s).Spec.ClusterServiceVersionNames; len(all.Items) != len(packages) || names[len(packages)-1] != s.Status.InstalledCSV {
 				t.Fatalf("there are %d Subscriptions, and the plan is for %v", len(all.Items), names)
 			}
 			for _, dependency := range all.Items {
-				tm.runs(&dependency, tm.catalog.Head(dependency.Spec.Package).CSV.Name)
+				tm.runs(&dependency, tm.head(dependency.Spec.Package).CSV.Name)
 			}
 		})
 	}

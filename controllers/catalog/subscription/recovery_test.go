@@ -131,9 +131,9 @@ func TestUnpackFailuresShowTheirCauseAndClear(t *testing.T) {
 	tm := newTeam(t, op("late", "1.0.0"), op("wrong", "1.0.0"))
 	cluster.Apply(t, tm.namespace, `{"apiVersion":"triptych.dev/v1alpha1","kind":"UnpackPolicy","metadata":{"name":"quick"},
 		"spec":{"strategy":"Direct","retry":{"minInterval":"1s","maxInterval":"1s"}}}`)
-	image, lateImage := tm.catalog.Head("late").Image, host+"/"+tm.namespace+"/late:v1"
+	image, lateImage := tm.head("late").Image, host+"/"+tm.namespace+"/late:v1"
 	tm.rewrite("late", func(text string) string { return strings.Replace(text, image, lateImage, 1) })
-	tm.rewrite("wrong", func(text string) string { return strings.Replace(text, tm.catalog.Head("wrong").Image, image, 1) })
+	tm.rewrite("wrong", func(text string) string { return strings.Replace(text, tm.head("wrong").Image, image, 1) })
 	// A package of this name proves that the catalog's last edit is loaded.
 	tm.catalog.Configs["marker/catalog.json"] = []byte(`{"schema":"olm.package","name":"marker"}`)
 	tm.serve()

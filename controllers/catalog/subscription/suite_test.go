@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
@@ -32,6 +33,8 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	// A busy API server can take over a minute to establish the corpus's largest CRDs.
+	suite.Patience = 3 * time.Minute
 	var stopRegistry func()
 	host, stopRegistry = registry.Start()
 	code := suite.Main(m, func(c *suite.Cluster) {
@@ -259,4 +262,9 @@ func (tm *team) hasRequests(want ...string) []v1alpha1.BundleUnpack {
 // generated returns the Subscription that a dependency gets.
 func (tm *team) generated(pkg, channel string) *subscription {
 	return &subscription{ObjectMeta: fixture.Meta(tm.namespace, pkg+"-"+channel+"-main-"+tm.namespace)}
+}
+
+func (tm *team) head(pkg string) fixture.Published {
+	_, head := tm.catalog.Head(pkg)
+	return head
 }
