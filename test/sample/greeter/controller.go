@@ -34,7 +34,8 @@ func (o *operator) watch(ctx context.Context, namespace string) {
 }
 
 func (o *operator) follow(ctx context.Context, namespace string) error {
-	w, err := o.greetings().Namespace(namespace).Watch(ctx, metav1.ListOptions{})
+	// Starting from "0" does not wait for the API server's cache to catch up, which an older etcd never reports.
+	w, err := o.greetings().Namespace(namespace).Watch(ctx, metav1.ListOptions{ResourceVersion: "0"})
 	if err != nil {
 		return err
 	}
@@ -64,7 +65,7 @@ func (o *operator) greet(ctx context.Context, greeting *unstructured.Unstructure
 	if said, _, _ := unstructured.NestedString(greeting.Object, "status", "message"); said == message {
 		return nil
 	}
-	card := fmt.Appendf(nil, `{"apiVersion":"v1","kind":"ConfigMap","data":{"message":%q}}`, message)
+	card := fmt.Appendf(nil, `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":%q},"data":{"message":%q}}`, greeting.GetName(), message)
 	_, err = o.client.Resource(configMaps).Namespace(ns.GetName()).
 		Patch(ctx, greeting.GetName(), types.ApplyPatchType, card, metav1.PatchOptions{FieldManager: "greeter"})
 	if err != nil {
