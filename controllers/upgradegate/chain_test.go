@@ -43,21 +43,22 @@ func TestCorpusChains(t *testing.T) {
 		sub := fixture.Subscription(ns, pkg, source)
 		sub.Spec.Channel = "stable"
 		edit(sub)
-		cluster.Create(t, fixture.GroupFor(ns, catalog.Head(pkg).CSV), source, sub)
+		_, head := catalog.Head(pkg)
+		cluster.Create(t, fixture.GroupFor(ns, head.CSV), source, sub)
 		return sub
 	}
 
 	t.Log("gitlab-operator-kubernetes is held by a version pin")
-	// 3.2.0 skips 3.1.2 and replaces nothing, so no earlier version can reach it.
+	// 3.2.0 skips 3.1.2 and replaces nothing, so the only way from 3.1.1 is through a skipped version.
 	sub := subscribe(gitlab, "gitlab-operator-kubernetes", func(sub *operatorsv1alpha1.Subscription) {
-		sub.Annotations = map[string]string{v1alpha1.AnnotationVersion: "3.1.2"}
+		sub.Annotations = map[string]string{v1alpha1.AnnotationVersion: "3.1.1"}
 	})
 	gate := whatIf(t, v1alpha1.UpgradeGateSpec{CurrentVersion: "4.21"})
-	await(t, gate, verdict{incompatible, []string{"gitlab-operator-kubernetes.v3.1.2"}, []string{"Update to 3.2.0", "channel stable", `version pin "3.1.2"`}})
+	await(t, gate, verdict{incompatible, []string{"gitlab-operator-kubernetes.v3.1.1"}, []string{"Update to 3.2.0", "channel stable, 2 steps", `version pin "3.1.1"`}})
 	named := strings.Fields(gate.Status.Blockers[0].Remedy)[2]
 	cluster.Edit(t, sub, func() { sub.Annotations[v1alpha1.AnnotationVersion] = "<=" + named })
+	cluster.AwaitSucceeded(t, gitlab, "gitlab-operator-kubernetes.v"+named)
 	await(t, gate, verdict{reason: compatible})
-	cluster.Await(t, fixture.CSV(gitlab, "gitlab-operator-kubernetes.v"+named), nil)
 
 	t.Log("dell-csi-operator is held by a plan that awaits approval")
 	sub = subscribe(dell, "dell-csi-operator", func(sub *operatorsv1alpha1.Subscription) {

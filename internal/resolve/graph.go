@@ -85,8 +85,15 @@ func NewGraph(pkg *index.Package, channel string) (*Graph, error) {
 func (g *Graph) Order() []*index.Bundle { return bundles(g.chain) }
 
 // Upgrades returns the bundles that may directly replace a CSV, nearest the head first.
+// Skipped entries count only where the CSV would be stranded without them.
 func (g *Graph) Upgrades(name string, version semver.Version) []*index.Bundle {
-	return bundles(successors(g.chain, name, version))
+	if found := successors(g.chain, name, version); len(found) > 0 {
+		return bundles(found)
+	}
+	// Only versions between the CSV's and the head's are on the way: any other could lead in a circle.
+	return slices.DeleteFunc(bundles(successors(g.skipped, name, version)), func(b *index.Bundle) bool {
+		return b.Version.LTE(version) || b.Version.GTE(g.chain[0].bundle.Version)
+	})
 }
 
 // successors stops at the CSV's own entry, so that a loose skipRange on an older entry never leads back.
@@ -124,7 +131,11 @@ func (g *Graph) pinnedUpgrades(name string, version semver.Version, pin Pin) []*
 			}
 		}
 	}
-	return bundles(rising(useful, name, version))
+	if found := rising(useful, name, version); len(found) > 0 {
+		return bundles(found)
+	}
+	// The only way on may be through a skipped entry.
+	return slices.DeleteFunc(g.Upgrades(name, version), func(b *index.Bundle) bool { return !pin.Allows(b.Version) || b.Version.LT(version) })
 }
 
 func rising(edges []*edge, name string, version semver.Version) []*edge {

@@ -122,6 +122,22 @@ func TestChannels(t *testing.T) {
 	})
 }
 
+func TestASkippedEntryIsTheLastResort(t *testing.T) {
+	from := func(r release, main releases, pattern string, traits ...string) scenario {
+		return scenario{main: main, installed: installed(r), subs: subs{sub("a", append(traits, "at="+r.Version.String())...)}, want: want{pattern}}
+	}
+	onlySkips := releases{a1, a2, rel("a.v3.0.0", "replaces=", "skips=a.v2.0.0")}
+	withdrawn := releases{rel("a.v3.0.0", "replaces=", "skipRange=<3.0.0"), rel("a.v2.0.0", "replaces=", "skips=a.v3.0.0")}
+	run(t, map[string]scenario{
+		"the only way on":       from(a1, onlySkips, "a.v2.0.0"),
+		"and on from there":     from(a2, onlySkips, "a.v3.0.0"),
+		"replaced and skipped":  from(a1, releases{a1, a2, rel("a.v3.0.0", "skips=a.v2.0.0")}, "a.v2.0.0"),
+		"within a pin":          from(a1, onlySkips, "a.v2.0.0", "pin=<=3.0.0"),
+		"held by a pin":         from(a1, onlySkips, "HeldByVersionPin: a.v2.0.0 …", "pin=1.0.0"),
+		"never beyond the head": from(a2, withdrawn, ""),
+	})
+}
+
 func TestPins(t *testing.T) {
 	at := func(r release, pin, pattern string) scenario {
 		return scenario{main: chain, installed: installed(r), subs: subs{sub("a", "at="+r.Version.String(), "pin="+pin)}, want: want{pattern}}
