@@ -41,6 +41,9 @@ type Update struct {
 	Channel string `json:"channel"`
 	// steps is how many upgrades it takes at the least.
 	Steps int32 `json:"steps"`
+	// after is the version to update to first, where the installed one does not lead into this channel.
+	// +optional
+	After string `json:"after,omitempty"`
 	// outsidePin is true when the Subscription's version pin rules it out.
 	// +optional
 	OutsidePin bool `json:"outsidePin,omitempty"`

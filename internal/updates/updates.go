@@ -52,14 +52,20 @@ func Reachable(pkg *index.Package, from From) List {
 		channels = slices.Insert(slices.Delete(channels, i, i+1), 0, from.Channel)
 	}
 	known := true
-	var all []v1alpha1.Update
+	var all, followed []v1alpha1.Update
 	for _, channel := range channels {
 		graph, err := resolve.NewGraph(pkg, channel)
 		if err != nil {
 			known = known && !from.follows(channel)
 			continue
 		}
-		all = append(all, walk(graph, channel, from)...)
+		found := walk(graph, channel, from)
+		if len(found) == 0 {
+			found = walkAfter(followed, pkg, graph, channel, from.Pin)
+		} else if from.follows(channel) {
+			followed = append(followed, found...)
+		}
+		all = append(all, found...)
 	}
 	kept := bound(all, from)
 	return List{Updates: kept, Omitted: int32(len(all) - len(kept)), Known: known}
@@ -88,6 +94,25 @@ func walk(graph *resolve.Graph, channel string, from From) (found []v1alpha1.Upd
 		frontier = next
 	}
 	return found
+}
+
+// walkAfter enters a channel from the first of the followed updates that leads into it.
+func walkAfter(followed []v1alpha1.Update, pkg *index.Package, graph *resolve.Graph, channel string, pin resolve.Pin) []v1alpha1.Update {
+	for _, first := range followed {
+		// A name that was cut short finds no bundle.
+		b := pkg.Bundles[first.Name]
+		if b == nil {
+			continue
+		}
+		found := walk(graph, channel, From{Name: b.Name, Version: b.Version, Pin: pin})
+		for i := range found {
+			found[i].After, found[i].Steps = first.Name, first.Steps+found[i].Steps
+		}
+		if len(found) > 0 {
+			return found
+		}
+	}
+	return nil
 }
 
 // banned reports whether a bundle is never installed, so that nothing is reached through it either.

@@ -63,6 +63,21 @@ func TestReachable(t *testing.T) {
 	}
 }
 
+func TestAChannelThatOnlyALaterVersionLeadsInto(t *testing.T) {
+	pkg := chain(5)
+	entries := pkg.Channels["stable"].Entries
+	pkg.Channels["stable"].Entries, pkg.Channels["next"] = entries[:3], &index.Channel{Name: "next", Entries: entries[3:]}
+	want := []v1alpha1.Update{
+		{Name: "v2", Version: "2.0.0", Channel: "stable", Steps: 1},
+		{Name: "v3", Version: "3.0.0", Channel: "stable", Steps: 2},
+		{Name: "v4", Version: "4.0.0", Channel: "next", Steps: 3, After: "v3"},
+		{Name: "v5", Version: "5.0.0", Channel: "next", Steps: 4, After: "v3"},
+	}
+	if diff := cmp.Diff(want, Reachable(pkg, first).Updates); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestNothingIsReachedThroughABannedBundle(t *testing.T) {
 	pkg := chain(4)
 	pkg.Bundles["v3"].Properties = []olm.Property{{Type: olm.PropertyDeprecated}}

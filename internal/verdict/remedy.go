@@ -19,6 +19,7 @@ type Outlook struct {
 
 type update struct {
 	name, version, channel string
+	after                  string
 	steps                  int32
 	outsidePin             bool
 	limits                 Limits
@@ -43,7 +44,7 @@ func OutlookOf(installed *v1alpha1.InstalledOperator) (Outlook, bool) {
 		if u.MaxKubernetesVersion != "" {
 			limits.kubernetes = kubernetesLimit(u.MaxKubernetesVersion)
 		}
-		o.updates[i] = update{name: u.Name, version: u.Version, channel: u.Channel, steps: u.Steps, outsidePin: u.OutsidePin, limits: limits}
+		o.updates[i] = update{name: u.Name, version: u.Version, channel: u.Channel, after: u.After, steps: u.Steps, outsidePin: u.OutsidePin, limits: limits}
 	}
 	// A new object has no status yet.
 	return o, o.known || s.Subscription != "" || s.Version != "" || s.Phase != ""
@@ -100,12 +101,16 @@ func (o Outlook) route(to update, u Upgrade) string {
 	}
 	text := "Update to " + where + "."
 	if !o.follows(to) {
-		text = fmt.Sprintf("Only another channel than %s has an update that permits %s: switch Subscription %s to reach %s.", o.channel, u, o.subscription, where)
+		how := "switch"
+		if to.after != "" {
+			how = "update to " + to.after + " first, then switch"
+		}
+		text = fmt.Sprintf("Only another channel than %s has an update that permits %s: %s Subscription %s to reach %s.", o.channel, u, how, o.subscription, where)
 	}
 	if to.outsidePin {
 		text += fmt.Sprintf(" The version pin %s holds it: widen the annotation %s of Subscription %s.", quote(o.pin), v1alpha1.AnnotationVersion, o.subscription)
 	}
-	if o.plan != "" && o.follows(to) {
+	if o.plan != "" && (o.follows(to) || to.after != "") {
 		text += fmt.Sprintf(" InstallPlan %s is awaiting approval.", o.plan)
 	}
 	return text

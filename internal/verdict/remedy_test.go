@@ -44,6 +44,12 @@ func TestRemedy(t *testing.T) {
 			status: following(state{PlanAwaitingApproval: "install-a"}, up("2", "stable", 1, "4.19"), up("9", "fast", 1, "4.20")),
 			want:   "Only another channel than stable has an update that permits OpenShift 4.20: switch Subscription w to reach 9 (w.v9) in channel fast.",
 		},
+		"another channel, entered from an update that the plan holds": {
+			status: following(state{PlanAwaitingApproval: "install-a"}, up("2", "stable", 1, "4.19"),
+				v1alpha1.Update{Name: "w.v9", Version: "9", Channel: "fast", Steps: 2, After: "w.v2"}),
+			want: "Only another channel than stable has an update that permits OpenShift 4.20: update to w.v2 first, then switch Subscription w " +
+				"to reach 9 (w.v9) in channel fast, 2 steps away. InstallPlan install-a is awaiting approval.",
+		},
 		"awaiting approval": {
 			status: following(state{PlanAwaitingApproval: "install-a"}, up("2", "stable", 1, "4.20")),
 			want:   "Update to 2 (w.v2) in channel stable. InstallPlan install-a is awaiting approval.",

@@ -291,6 +291,10 @@ spec:
                 items:
                   description: Update is a version that the installed one can reach.
                   properties:
+                    after:
+                      description: after is the version to update to first, where
+                        the installed one does not lead into this channel.
+                      type: string
                     channel:
                       description: channel is the channel that leads to it.
                       type: string
