@@ -3,8 +3,6 @@ package upgradegate_test
 import (
 	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -20,7 +18,6 @@ import (
 	"triptych.dev/triptych/api/v1alpha1"
 	"triptych.dev/triptych/internal/component"
 	"triptych.dev/triptych/internal/olm"
-	"triptych.dev/triptych/test/controlplane"
 	"triptych.dev/triptych/test/suite"
 )
 
@@ -121,17 +118,13 @@ func populate(b *testing.B) (home string) {
 
 // runBinary builds and starts the component, and tracks the peak of its anonymous memory.
 func runBinary(b *testing.B) (peakKiB *atomic.Int64) {
-	binary := filepath.Join(b.TempDir(), "upgradegate")
-	if out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", binary, filepath.Join(controlplane.Root(), "cmd", "upgradegate")).CombinedOutput(); err != nil {
-		b.Fatalf("%v: %s", err, out)
-	}
-	cmd := exec.CommandContext(b.Context(), binary, "--kubeconfig", cluster.KubeconfigOf(component.UpgradeGate))
-	suite.Must(b, cmd.Start())
-	b.Cleanup(func() { _ = cmd.Wait() })
+	process, err := cluster.Launch(build(b), component.UpgradeGate)
+	suite.Must(b, err)
+	b.Cleanup(process.Stop)
 	peakKiB = &atomic.Int64{}
 	go func() {
 		for b.Context().Err() == nil {
-			if kib, err := anonymousKiB(cmd.Process.Pid); err == nil && kib > peakKiB.Load() {
+			if kib, err := anonymousKiB(process.PID()); err == nil && kib > peakKiB.Load() {
 				peakKiB.Store(kib)
 			}
 			time.Sleep(10 * time.Millisecond)

@@ -2,6 +2,10 @@ package upgradegate_test
 
 import (
 	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
 	"testing"
 
 	configv1 "github.com/openshift/api/config/v1"
@@ -11,6 +15,9 @@ import (
 
 	"triptych.dev/triptych/api/v1alpha1"
 	"triptych.dev/triptych/controllers/upgradegate"
+	"triptych.dev/triptych/internal/cli"
+	"triptych.dev/triptych/internal/component"
+	"triptych.dev/triptych/test/controlplane"
 	"triptych.dev/triptych/test/suite"
 )
 
@@ -67,4 +74,48 @@ func TestCheckOnlyReads(t *testing.T) {
 	check(viewer, "1 operator blocks the upgrade to OpenShift 4.19", ns+"/old")
 	check(cluster.Config, "Update to 2.0.0")
 	check(user(t, "stranger"), "Cannot tell", "forbidden")
+}
+
+// build compiles the upgradegate binary, and returns its folder.
+func build(t testing.TB) string {
+	dir := t.TempDir()
+	if out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", dir, filepath.Join(controlplane.Root(), "cmd", "upgradegate")).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	return dir
+}
+
+func TestCheckCommandOnALiveCluster(t *testing.T) {
+	ns, binary := namespace(t), filepath.Join(build(t), "upgradegate")
+	cluster.Create(t, newCSV(ns, "old", upTo("4.10")))
+	nobody, err := cluster.Env.AddUser(envtest.User{Name: "nobody"}, nil)
+	suite.Must(t, err)
+	kubeconfig, err := nobody.KubeConfig()
+	suite.Must(t, err)
+	forbidden := filepath.Join(t.TempDir(), "kubeconfig")
+	suite.Must(t, os.WriteFile(forbidden, kubeconfig, 0o600))
+
+	for _, tc := range []struct {
+		args           []string
+		release        string
+		exit           int
+		stdout, stderr string
+	}{
+		{exit: cli.ExitYes, stdout: "No operator blocks the upgrade to Kubernetes 1."},
+		{args: []string{"--current", "4.9.3"}, exit: cli.ExitYes, stdout: "OpenShift 4.10."},
+		{release: "4.10.7", exit: cli.ExitNo, stdout: ns},
+		{args: []string{"--target", "4.11", "-o", "json"}, exit: cli.ExitNo, stdout: `"maxVersion": "4.10"`},
+		{args: []string{"--platform", "OpenShift"}, exit: cli.ExitUnknown, stderr: "no ClusterVersion"},
+		{args: []string{"--kubeconfig", forbidden, "-o", "json"}, exit: cli.ExitUnknown, stdout: cannotTell, stderr: "forbidden"},
+	} {
+		var stdout, stderr strings.Builder
+		cmd := exec.CommandContext(t.Context(), binary, append([]string{"check"}, tc.args...)...)
+		cmd.Env = []string{"KUBECONFIG=" + cluster.KubeconfigOf(component.UpgradeGate), "RELEASE_VERSION=" + tc.release}
+		cmd.Stdout, cmd.Stderr = &stdout, &stderr
+		err := cmd.Run()
+		says := func(got, want string) bool { return strings.Contains(got, want) && (got == "") == (want == "") }
+		if cmd.ProcessState.ExitCode() != tc.exit || !says(stdout.String(), tc.stdout) || !says(stderr.String(), tc.stderr) {
+			t.Errorf("%+v: %v\nstdout: %s\nstderr: %s", tc, err, &stdout, &stderr)
+		}
+	}
 }
