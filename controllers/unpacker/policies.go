@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -69,13 +68,5 @@ func (r *policies) Reconcile(ctx context.Context, req reconcile.Request) (reconc
 	if equality.Semantic.DeepEqual(before, &p.Status) {
 		return reconcile.Result{}, nil
 	}
-	return reconcile.Result{}, ignoreStale(r.client.Status().Update(ctx, &p))
-}
-
-// ignoreStale drops the errors that say the object has changed or gone: its watch reports that too.
-func ignoreStale(err error) error {
-	if apierrors.IsConflict(err) {
-		return nil
-	}
-	return client.IgnoreNotFound(err)
+	return reconcile.Result{}, client.IgnoreNotFound(r.client.Status().Update(ctx, &p))
 }

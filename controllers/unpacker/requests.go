@@ -161,7 +161,7 @@ func (p *pass) save(ctx context.Context, failed error) error {
 		}
 		replaced := p.bu.ResourceVersion
 		if err := p.client.Status().Update(ctx, p.bu); err != nil {
-			return ignoreStale(err)
+			return client.IgnoreNotFound(err)
 		}
 		if p.bu.ResourceVersion != replaced {
 			p.superseded = replaced

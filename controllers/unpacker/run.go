@@ -111,5 +111,5 @@ func listMetadata(ctx context.Context, reader client.Reader, kind schema.GroupVe
 
 // remove deletes exactly that object, and its dependents. It is no error if it has gone or been replaced.
 func remove(ctx context.Context, c client.Client, obj client.Object) error {
-	return ignoreStale(c.Delete(ctx, obj, client.Preconditions{UID: new(obj.GetUID())}, client.PropagationPolicy(metav1.DeletePropagationBackground)))
+	return client.IgnoreNotFound(c.Delete(ctx, obj, client.Preconditions{UID: new(obj.GetUID())}, client.PropagationPolicy(metav1.DeletePropagationBackground)))
 }

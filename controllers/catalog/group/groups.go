@@ -62,7 +62,7 @@ func (r *groups) Reconcile(ctx context.Context, req reconcile.Request) (reconcil
 		if err == nil {
 			err = r.claimAPIs(ctx, &local.Items[i])
 		}
-		errs = append(errs, ignoreOvertaken(err))
+		errs = append(errs, client.IgnoreNotFound(err))
 	}
 	return reconcile.Result{}, errors.Join(errs...)
 }

@@ -85,11 +85,11 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		return reconcile.Result{}, err
 	}
 	for _, d := range drafts {
-		err = errors.Join(err, ignoreOvertaken(p.write(ctx, d)))
+		err = errors.Join(err, ignoreMoot(p.write(ctx, d)))
 	}
 	for name, obj := range p.existing {
 		if installed.Find(name) == nil && obj.DeletionTimestamp == nil {
-			err = errors.Join(err, ignoreOvertaken(r.client.Delete(ctx, obj.DeepCopy(), client.Preconditions{UID: &obj.UID})))
+			err = errors.Join(err, ignoreMoot(r.client.Delete(ctx, obj.DeepCopy(), client.Preconditions{UID: &obj.UID})))
 		}
 	}
 	if err != nil {
@@ -190,9 +190,9 @@ func (p *pass) write(ctx context.Context, d draft) (err error) {
 	return p.client.Status().Update(ctx, obj)
 }
 
-// ignoreOvertaken drops the error of a write that lost to another change, whose event brings another pass.
-func ignoreOvertaken(err error) error {
-	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+// ignoreMoot drops the error of a write that has lost its point.
+func ignoreMoot(err error) error {
+	if apierrors.IsAlreadyExists(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 		return nil
 	}
 	return client.IgnoreNotFound(err)

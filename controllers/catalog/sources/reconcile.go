@@ -122,9 +122,5 @@ func (r *reconciler) report(ctx context.Context, catalog *operatorsv1alpha1.Cata
 		return nil
 	}
 	catalog.Status = next
-	// A conflict means a change whose event brings another pass.
-	if err := r.client.Status().Update(ctx, catalog); !apierrors.IsConflict(err) {
-		return client.IgnoreNotFound(err)
-	}
-	return nil
+	return client.IgnoreNotFound(r.client.Status().Update(ctx, catalog))
 }

@@ -116,8 +116,7 @@ func (r *reconciler) writePlan(ctx context.Context, g *rollout.Group) error {
 
 func (r *reconciler) report(ctx context.Context, report rollout.Report) error {
 	err := r.client.Status().Update(ctx, report.Subscription)
-	// A conflict means that the Subscription has changed, which brings another pass.
-	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
+	if client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("writing the status of Subscription %s: %w", report.Subscription.Name, err)
 	}
 	return nil
