@@ -248,3 +248,21 @@ func TestCatalogSourceThatAppearsLate(t *testing.T) {
 	cluster.Settle(t, namespace)
 	awaitBundle(t, bu, "widget.v1.0.0")
 }
+
+func TestMirrorThatBreaksOffIsPassedOver(t *testing.T) {
+	t.Parallel()
+	origin, mirror := newRegistry(t, false), newRegistry(t, false)
+	image, _ := origin.push(t, "widget:1", large())
+	mirror.push(t, "widget:1", large())
+	mirror.on(func(w http.ResponseWriter, req *http.Request) bool {
+		// The first blob is the config.
+		if !strings.Contains(req.URL.Path, "/blobs/") || mirror.requests("/blobs/") == 1 {
+			return false
+		}
+		_, _ = w.Write([]byte("the start of a layer"))
+		return true
+	})
+	awaitBundle(t, request(t, namespaceWith(t, patient+", registry: {mirrors: ['"+mirror.host+"']}"), image), "widget.v1.0.0")
+	equal(t, "blobs asked of the mirror", mirror.requests("/blobs/"), 2)
+	equal(t, "blobs asked of the origin", origin.requests("/blobs/"), 1)
+}

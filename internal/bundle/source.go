@@ -26,7 +26,7 @@ func FromImage(ctx context.Context, img *image.Image) (*Bundle, error) {
 
 // ReadImage is the part of [FromImage] that waits for the registry: it returns the files without parsing the manifests.
 func ReadImage(ctx context.Context, img *image.Image) (Files, error) {
-	files, err := gather(func(dirs []string, into Files) error {
+	walk := func(dirs []string, into Files) error {
 		filter := image.Filter{Dirs: dirs, MaxFiles: MaxFiles, MaxBytes: MaxBytes, MaxScanned: maxImageBytes}
 		return img.Walk(ctx, filter, func(f image.File) error {
 			data := make([]byte, f.Size)
@@ -34,7 +34,8 @@ func ReadImage(ctx context.Context, img *image.Image) (Files, error) {
 			into[f.Path] = data
 			return err
 		})
-	})
+	}
+	files, err := image.Retry(img, func() (Files, error) { return gather(walk) })
 	if e, ok := errors.AsType[*image.Error](err); ok && e.Permanent() {
 		return nil, &Error{Message: e.Message}
 	}

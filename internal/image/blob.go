@@ -10,37 +10,6 @@ import (
 	"github.com/opencontainers/go-digest"
 )
 
-// maxBuffered is the largest layer that is fetched whole before it is read. That covers
-// nearly every bundle, and lets the next source step in for one that sends wrong bytes.
-const maxBuffered = 1 << 20
-
-// layer opens a layer at this session's source, or else at the first fallback that has it.
-func (s *session) layer(ctx context.Context, layer descriptor, fallbacks []Reference) (io.ReadCloser, error) {
-	var body io.ReadCloser
-	patience := mirrorPatience
-	if layer.Size > maxBuffered {
-		patience = 0 // The stream outlives this call.
-	}
-	open := func(ctx context.Context, s *session) (err error) {
-		if layer.Size > maxBuffered {
-			body, err = s.blob(ctx, layer)
-			return err
-		}
-		data, err := s.smallBlob(ctx, layer)
-		body = io.NopCloser(bytes.NewReader(data))
-		return err
-	}
-	turn, cancel := share(ctx, len(fallbacks)+1, patience)
-	err := open(turn, s)
-	cancel()
-	if err != nil && len(fallbacks) > 0 && ctx.Err() == nil {
-		if _, fallbackErr := s.guard.opts.firstOf(ctx, fallbacks, patience, open); fallbackErr == nil {
-			return body, nil
-		}
-	}
-	return body, err
-}
-
 func (s *session) smallBlob(ctx context.Context, blob descriptor) ([]byte, error) {
 	body, err := s.blob(ctx, blob)
 	if err != nil {

@@ -31,6 +31,7 @@ type Image struct {
 	layers []descriptor
 	// fetch returns a layer's bytes, which fail at their end if they are not the layer's.
 	fetch func(context.Context, descriptor) (io.ReadCloser, error)
+	route route
 }
 
 // Pinned returns repository@digest.
@@ -60,7 +61,7 @@ func Resolve(ctx context.Context, name string, opts Options) (string, error) {
 		return "", err
 	}
 	var found digest.Digest
-	_, err = opts.firstOf(ctx, opts.sources(ref), mirrorPatience, func(ctx context.Context, s *session) (err error) {
+	_, err = opts.firstOf(ctx, opts.sources(ref), nil, func(ctx context.Context, s *session) (err error) {
 		found, err = s.resolve(ctx)
 		return err
 	})
@@ -75,18 +76,15 @@ func Open(ctx context.Context, name string, opts Options) (*Image, error) {
 	}
 	var img *Image
 	sources := opts.sources(ref)
-	s, err := opts.firstOf(ctx, sources, mirrorPatience, func(ctx context.Context, s *session) (err error) {
+	s, err := opts.firstOf(ctx, sources, nil, func(ctx context.Context, s *session) (err error) {
 		img, err = s.open(ctx)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	fallbacks := sources[slices.Index(sources, s.ref)+1:]
-	img.Reference = ref
-	img.fetch = func(ctx context.Context, layer descriptor) (io.ReadCloser, error) {
-		return s.layer(ctx, layer, fallbacks)
-	}
+	img.route = route{first: s, sources: sources[slices.Index(sources, s.ref):], broken: map[Reference]error{}}
+	img.Reference, img.fetch = ref, img.route.layer
 	return img, nil
 }
 

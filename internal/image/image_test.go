@@ -227,10 +227,7 @@ func TestSilentRegistry(t *testing.T) {
 	wantError(t, err, Timeout, "raise the timeout")
 
 	// As a mirror, it gets only its share of the time.
-	opts := Options{Mirrors: []string{silent}}
-	s, err := opts.firstOf(t.Context(), opts.sources(must(ParseReference(widgetAt(host)))), 50*time.Millisecond,
-		func(ctx context.Context, s *session) error { _, err := s.open(ctx); return err })
-	if err != nil || s.ref.Host != host {
+	if _, err := Open(t.Context(), widgetAt(host), Options{Mirrors: []string{silent}, patience: 50 * time.Millisecond}); err != nil {
 		t.Errorf("got %v, want the origin to answer", err)
 	}
 	ctx, cancel = context.WithTimeout(t.Context(), time.Hour)
@@ -268,6 +265,39 @@ func TestMirrors(t *testing.T) {
 	denying := serve(t, answer(403, secret))
 	_, err := pull(t, widgetAt(emptyHost), Options{Mirrors: []string{denying}})
 	wantError(t, err, NotFound, "mirror "+denying+": access to")
+}
+
+func TestMirrorThatFailsInALargeLayer(t *testing.T) {
+	t.Parallel()
+	layer := archive("m/a=widget", "m/b="+strings.Repeat("0", 2*maxBuffered))
+	s, layerDigest := newStore(t), digest.FromBytes(layer).String()
+	s.image("v1", layer)
+	origin, incomplete := serve(t, s), serve(t, intercept(s, layerDigest, http.NotFound))
+	half := func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Length", fmt.Sprint(len(layer)))
+		_, _ = w.Write(layer[:maxBuffered])
+	}
+	for name, fault := range map[string]http.HandlerFunc{
+		"cut off":      half,
+		"wrong bytes":  answer(200, string(archive("m/x=forged", "m/b="+strings.Repeat("0", 2*maxBuffered)))),
+		"falls silent": func(w http.ResponseWriter, r *http.Request) { half(w, r); <-r.Context().Done() },
+		"never starts": func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			mirror := serve(t, intercept(s, layerDigest, fault))
+			read := func(host string) (map[string]string, error) {
+				img := must(Open(t.Context(), widgetAt(host), Options{Mirrors: []string{mirror}}))
+				img.route.first.guard.opts.patience = 200 * time.Millisecond
+				return Retry(img, func() (map[string]string, error) { return collect(t, img, Filter{}) })
+			}
+			if files, err := read(origin); err != nil || len(files) != 2 || files["m/a"] != "widget" {
+				t.Errorf("got %.20q and %v, want the origin's files", files, err)
+			}
+			_, err := read(incomplete)
+			wantError(t, err, NotFound, "mirror "+mirror+": ")
+		})
+	}
 }
 
 func TestConnectionsAreReused(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 )
 
-// mirrorPatience is how long a mirror may take over a manifest or a small blob before the next is tried.
+// mirrorPatience is how long a mirror may take over a manifest or a small blob, or be silent during a large one, before the next is tried.
 const mirrorPatience = 30 * time.Second
 
 // sources returns the places to try for ref: its mirrors, then itself.
@@ -22,15 +22,21 @@ func (o *Options) sources(ref Reference) []Reference {
 }
 
 // firstOf calls try for each source until one succeeds, and returns the session that did.
-func (o *Options) firstOf(ctx context.Context, sources []Reference, patience time.Duration, try func(context.Context, *session) error) (*session, error) {
+// The session known, which may be nil, is used again for its source.
+func (o *Options) firstOf(ctx context.Context, sources []Reference, known *session, try func(context.Context, *session) error) (*session, error) {
 	pool, err := o.pool()
 	if err != nil {
 		return nil, err
 	}
 	var failures []*Error
 	for i, source := range sources {
-		turn, cancel := share(ctx, len(sources)-i, patience)
-		s, err := o.asAnyUser(turn, source, guard{o, pool}, try)
+		turn, cancel := share(ctx, len(sources)-i, cmp.Or(o.patience, mirrorPatience))
+		s := known
+		if s != nil && s.ref == source {
+			err = try(turn, s)
+		} else {
+			s, err = o.asAnyUser(turn, source, guard{o, pool}, try)
+		}
 		cancel()
 		if err == nil {
 			return s, nil
@@ -45,7 +51,7 @@ func (o *Options) firstOf(ctx context.Context, sources []Reference, patience tim
 
 // share keeps a silent mirror from using up the time of the sources that follow it.
 func share(ctx context.Context, remaining int, patience time.Duration) (context.Context, context.CancelFunc) {
-	if remaining == 1 || patience == 0 {
+	if remaining == 1 {
 		return ctx, func() {}
 	}
 	if deadline, ok := ctx.Deadline(); ok {

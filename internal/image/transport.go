@@ -36,6 +36,9 @@ type Options struct {
 	Proxy Proxy
 	// Received, if set, is told the size of each piece of a manifest or blob that arrives.
 	Received func(bytes int)
+
+	// patience, if set, takes the place of mirrorPatience.
+	patience time.Duration
 }
 
 // Proxy holds the values of HTTP_PROXY, HTTPS_PROXY and NO_PROXY.

@@ -40,7 +40,7 @@ var irrelevant = lru.New(1024)
 //
 // Large layers are streamed, so their digests are known to be right only once Walk has returned nil:
 // until then, keep what visit makes to yourself. An error from visit is returned as it is, unless the layer
-// turns out to be corrupt.
+// turns out to be corrupt. Call it within [Retry], or one bad mirror can keep the image from being read.
 func (i *Image) Walk(ctx context.Context, filter Filter, visit func(File) error) error {
 	w := &walker{ctx: ctx, image: i.Reference, filter: filter, visit: visit, tree: newTree(filter.Dirs)}
 	// From the top down, so that a file is seen once, and the layers under an opaque directory never.

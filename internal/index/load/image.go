@@ -26,6 +26,10 @@ func Image(ctx context.Context, img *image.Image, dir string) (*index.Index, err
 		return nil, invalid("it is a SQLite index; convert it with `opm migrate` and build an image of the result, or run it in a pod and name that in spec.address")
 	}
 	dir = path.Join("/", cmp.Or(dir, defaultDir))
+	return image.Retry(img, func() (*index.Index, error) { return walkImage(ctx, img, dir) })
+}
+
+func walkImage(ctx context.Context, img *image.Image, dir string) (*index.Index, error) {
 	c := newCollector()
 	// Beside the catalog, an index image holds opm, its base image and a cache of about the catalog's size.
 	filter := image.Filter{Dirs: []string{dir}, MaxFiles: MaxFiles, MaxBytes: MaxBytes, MaxScanned: 4 * MaxBytes}
