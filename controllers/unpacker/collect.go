@@ -2,7 +2,6 @@ package unpacker
 
 import (
 	"context"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -62,8 +61,8 @@ func (s *store) collect(ctx context.Context, req reconcile.Request) (reconcile.R
 	} else if err != nil {
 		return reconcile.Result{}, err
 	}
-	// A copy under another name is somebody's own.
-	if key := part.Labels[content.Label]; key == "" || !strings.Contains(part.Name, "-"+key+"-") || part.DeletionTimestamp != nil {
+	// A copy under another name is somebody's own, and a Job's output goes with the Job.
+	if !content.IsPart(part.Name, part.Labels) || part.DeletionTimestamp != nil {
 		return reconcile.Result{}, nil
 	}
 	return reconcile.Result{}, remove(ctx, s.client, part)

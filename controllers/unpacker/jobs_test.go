@@ -298,3 +298,17 @@ func TestOpenShiftAssignsTheUser(t *testing.T) {
 	setPolicy(t, ns.Name, "p", "strategy: Job, job: {runAsUser: 1005}")
 	equal(t, "user", *awaitJob(t, bu, job).Spec.Template.Spec.SecurityContext.RunAsUser, 1005)
 }
+
+func TestJobsOutputIsNotTakenForContent(t *testing.T) {
+	t.Parallel()
+	namespace := namespaceWith(t, "strategy: Job")
+	bu := &v1alpha1.BundleUnpack{ObjectMeta: fixture.Meta(namespace, "bundle-job-output"), Spec: v1alpha1.BundleUnpackSpec{Image: nodeImage}}
+	cluster.Create(t, bu)
+	defer del(t, bu)
+	job := awaitJob(t, bu)
+	parts, _ := unpackjob.Split([]byte("early"), namespace, job.Labels[unpackjob.LabelRef], job.Annotations[unpackjob.AnnotationRequest])
+	account := asJob(t, job)
+	suite.Eventually(t, func() error { return account.Apply(t.Context(), parts[0]) })
+	cluster.Settle(t, namespace)
+	cluster.Await(t, &corev1.ConfigMap{ObjectMeta: fixture.Meta(namespace, *parts[0].Name)}, nil)
+}

@@ -150,7 +150,7 @@ func (s *store) check(ctx context.Context, ref v1alpha1.ContentReference) error 
 		return err
 	}
 	if !slices.Equal(c.Reference.ConfigMaps, ref.ConfigMaps) {
-		return fmt.Errorf("%w: its ConfigMaps are those of another image", content.ErrAltered)
+		return fmt.Errorf("%w: its files now take another number of ConfigMaps", content.ErrAltered)
 	}
 	return s.write(ctx, c)
 }

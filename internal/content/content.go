@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -61,6 +62,14 @@ func Key(source string) string {
 
 // Name returns the name of a source image's ConfigMap. Parts count from 0.
 func Name(source string, part int) string { return fmt.Sprintf("bundle-%s-%d", Key(source), part) }
+
+var partName = regexp.MustCompile(`^bundle-([0-9a-f]{32})-\d+$`)
+
+// IsPart reports whether a ConfigMap's name and labels are those of stored content.
+func IsPart(name string, labels map[string]string) bool {
+	match := partName.FindStringSubmatch(name)
+	return match != nil && match[1] == labels[Label]
+}
 
 // Digest covers the paths and bytes of files. It does not depend on how they are compressed or split.
 func Digest(files bundle.Files) string {

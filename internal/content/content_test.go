@@ -181,6 +181,12 @@ func TestDamage(t *testing.T) {
 		"no annotations":   {func(p parts) parts { p[0].Annotations = nil; return p }, content.ErrAltered},
 		"another image":    {func(p parts) parts { p[1].Annotations[content.AnnotationSource] = "a"; return p }, content.ErrAltered},
 		"a future release": {func(p parts) parts { p[0].Annotations[content.AnnotationFormat] = "2"; return p }, content.ErrUnknownFormat},
+		"relabelled as another image": {func(p parts) parts {
+			for _, part := range p {
+				part.Annotations[content.AnnotationSource] = strings.Replace(source, "acme", "other", 1)
+			}
+			return p
+		}, content.ErrAltered},
 		"a replaced file": {func(p parts) parts {
 			p[1].BinaryData["widget.csv.yaml"] = other.BinaryData["widget.csv.yaml"]
 			return p

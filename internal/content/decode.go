@@ -34,8 +34,8 @@ func Verify(parts []*corev1.ConfigMap, digest string) (files bundle.Files, sourc
 	}
 	first := parts[0]
 	entries := map[string][]io.Reader{}
-	for _, part := range parts {
-		if err := checkPart(part, first, len(parts)); err != nil {
+	for i, part := range parts {
+		if err := checkPart(part, Name(first.Annotations[AnnotationSource], i), first, len(parts)); err != nil {
 			return nil, "", err
 		}
 		for key, value := range part.BinaryData {
@@ -59,7 +59,7 @@ func Verify(parts []*corev1.ConfigMap, digest string) (files bundle.Files, sourc
 	return files, first.Annotations[AnnotationSource], nil
 }
 
-func checkPart(part, first *corev1.ConfigMap, parts int) error {
+func checkPart(part *corev1.ConfigMap, name string, first *corev1.ConfigMap, parts int) error {
 	switch version := part.Annotations[AnnotationFormat]; {
 	case version == "":
 		return altered(part, "has no annotation %s", AnnotationFormat)
@@ -70,6 +70,9 @@ func checkPart(part, first *corev1.ConfigMap, parts int) error {
 		return altered(part, "has entries that were added")
 	case part.Annotations[AnnotationSource] != first.Annotations[AnnotationSource]:
 		return altered(part, "is of another image than %s", first.Name)
+	case part.Name != name:
+		// Annotations can be edited even on an immutable ConfigMap, so it is the name that vouches for the source.
+		return altered(part, "is out of order, or not of the image that its annotation %s names", AnnotationSource)
 	}
 	if want, _ := strconv.Atoi(part.Annotations[AnnotationParts]); want > parts {
 		return fmt.Errorf("%w: ConfigMap %s/%s is one of %d, and only %d are there", ErrMissing, part.Namespace, part.Name, want, parts)
