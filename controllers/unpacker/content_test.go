@@ -97,6 +97,23 @@ func TestContentGoesWithItsLastRequest(t *testing.T) {
 	cluster.Await(t, backup, nil)
 }
 
+func TestStatusRestoredIntoAnotherNamespace(t *testing.T) {
+	t.Parallel()
+	image, _ := newRegistry(t, false).push(t, "widget:1", widget("1.0.0"))
+	original, restored := request(t, cluster.Namespace(t), image), request(t, cluster.Namespace(t), image)
+	awaitBundle(t, original, "widget.v1.0.0")
+	awaitBundle(t, restored, "widget.v1.0.0")
+	restored.Status = original.Status
+	suite.Must(t, cluster.Client.Status().Update(t.Context(), restored))
+	cluster.Await(t, restored, func() error {
+		if ref := restored.Status.Content; ref == nil || ref.Namespace != restored.Namespace {
+			return errors.New("it has no content in its own namespace")
+		}
+		return nil
+	})
+	awaitBundle(t, restored, "widget.v1.0.0")
+}
+
 func TestQuotaOnConfigMaps(t *testing.T) {
 	t.Parallel()
 	namespace := cluster.Namespace(t)

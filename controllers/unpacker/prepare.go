@@ -27,7 +27,7 @@ func (p *pass) prepare(ctx context.Context) (proceed bool, _ error) {
 		p.stop().Stalled(string(image.InvalidReference), err.Error())
 		return false, nil
 	}
-	if namespace != p.bu.Namespace && namespace != p.opts.GlobalCatalogNamespace {
+	if !p.mayUse(p.bu, namespace) {
 		p.stop().Stalled(v1alpha1.ReasonCatalogSourceForbidden, fmt.Sprintf(
 			"%s cannot be pulled through a CatalogSource in namespace %s: name one in %s or %s", p.bu.Spec.Image, namespace, p.bu.Namespace, p.opts.GlobalCatalogNamespace))
 		return false, nil

@@ -118,11 +118,22 @@ func (r *requests) Reconcile(ctx context.Context, req reconcile.Request) (reconc
 		requests: r, memory: m, key: key, bu: bu, status: &bu.Status, saved: bu.Status.DeepCopy(),
 		conditions: status.Of(&bu.Status.Conditions, bu.Generation), keepJobs: true,
 	}
-	if bu.Status.ObservedGeneration != bu.Generation {
+	if bu.Status.ObservedGeneration != bu.Generation || r.namesForeignContent(bu) {
 		bu.Status = v1alpha1.BundleUnpackStatus{ObservedGeneration: bu.Generation, Conditions: bu.Status.Conditions}
 	}
 	err := p.run(ctx)
 	return reconcile.Result{}, errors.Join(err, p.save(ctx, err))
+}
+
+// namesForeignContent finds a status that we did not write, such as one restored from a backup into another namespace.
+func (r *requests) namesForeignContent(bu *v1alpha1.BundleUnpack) bool {
+	ref := bu.Status.Content
+	return ref != nil && (ref.Namespace != contentNamespace(bu) || !r.mayUse(bu, ref.Namespace))
+}
+
+// mayUse reports whether a request may have its catalog and content in the namespace.
+func (r *requests) mayUse(bu *v1alpha1.BundleUnpack, namespace string) bool {
+	return namespace == bu.Namespace || namespace == r.opts.GlobalCatalogNamespace
 }
 
 func (p *pass) run(ctx context.Context) error {
