@@ -228,6 +228,7 @@ func TestInvalid(t *testing.T) {
 		"bad apiVersion":     {widget(extra, edit(service, "v1", "a/b/c")), extra + `:1: apiVersion "a/b/c"`},
 		"labels in a list":   {widget(extra, service+"  labels: [a]\n"), extra + ":5: metadata.labels"},
 		"version":            {widget(csvFile, edit(csv, "version: 1.2.0", "version: latest")), csvFile + `:10: spec.version "latest"`},
+		"long CSV name":      {widget(csvFile, "kind: ClusterServiceVersion\nmetadata:\n  name: "+strings.Repeat("a", 254)), csvFile + ":3: metadata.name is longer"},
 		"CSV field":          {widget(csvFile, csv+"  keywords: {a: b}\n"), csvFile + ":14: spec.keywords has object where list is expected"},
 		"annotations syntax": {widget(annotationsFile, annotations+"    a: b\n"), annotationsFile + ":5: invalid YAML"},
 		"annotations empty":  {widget(annotationsFile, ""), annotationsFile + `:1: the file has no "annotations" map`},

@@ -9,6 +9,7 @@ import (
 	"github.com/blang/semver/v4"
 	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"triptych.dev/triptych/internal/document"
 )
@@ -130,6 +131,9 @@ func (p *parser) csv(doc document.Document, at place) (*unstructured.Unstructure
 	csv, err := DecodeCSV(doc)
 	if err != nil {
 		return nil, inFile(at.file, err)
+	}
+	if limit := validation.DNS1123SubdomainMaxLength; len(csv.Name) > limit {
+		return nil, invalid(at.file, doc.LineOf("metadata", "name"), "metadata.name is longer than the limit of %d characters", limit)
 	}
 	if written := doc.Field("apiVersion").Text(); written != csv.APIVersion {
 		p.warn(at.file, at.line, "the ClusterServiceVersion has apiVersion %.100q, and is read as %s", written, csv.APIVersion)
