@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -84,7 +85,7 @@ HTTP_PROXY and NO_PROXY. The exit status is 0 if the bundle is valid, 1 if not, 
 
 func (o *pullOptions) run(cmd *cobra.Command, source string) error {
 	result := pullResult{Source: source}
-	b, err := o.load(cmd.Context(), &result)
+	b, err := o.load(cmd, &result)
 	if err == nil {
 		result.describe(b)
 		if o.to != "" {
@@ -113,7 +114,7 @@ func (o *pullOptions) run(cmd *cobra.Command, source string) error {
 	return result.print(cmd.OutOrStdout(), o.to)
 }
 
-func (o *pullOptions) load(ctx context.Context, result *pullResult) (*bundle.Bundle, error) {
+func (o *pullOptions) load(cmd *cobra.Command, result *pullResult) (*bundle.Bundle, error) {
 	source := result.Source
 	if info, err := os.Stat(source); err == nil && !info.IsDir() {
 		return nil, fmt.Errorf("%s is a file; name an image, or the directory that holds manifests/ and metadata/", source)
@@ -126,9 +127,31 @@ func (o *pullOptions) load(ctx context.Context, result *pullResult) (*bundle.Bun
 		result.Source = "" // It may hold a password.
 		return nil, err
 	}
-	ctx, cancel := o.registry.Bound(ctx)
+	ctx, cancel := o.registry.Bound(cmd.Context())
 	defer cancel()
-	img, err := o.registry.Open(ctx, source)
+	for waits := 0; ; waits++ {
+		b, err := o.pull(ctx, result)
+		e, ok := errors.AsType[*image.Error](err)
+		if !ok || e.Reason != image.RateLimited || e.RetryAfter == 0 || e.RetryAfter > maxWait || waits == maxWaits {
+			return b, err
+		}
+		cmd.PrintErrf("the registry is rate limiting pulls: waiting %s, as it asks\n", e.RetryAfter.Round(time.Second))
+		select {
+		case <-time.After(e.RetryAfter):
+		case <-ctx.Done():
+			return nil, err
+		}
+	}
+}
+
+// The command sits out a short rate limit, and reports any other.
+const (
+	maxWait  = 10 * time.Second
+	maxWaits = 3
+)
+
+func (o *pullOptions) pull(ctx context.Context, result *pullResult) (*bundle.Bundle, error) {
+	img, err := o.registry.Open(ctx, result.Source)
 	if e, ok := errors.AsType[*image.Error](err); ok && e.Permanent() {
 		return nil, &bundle.Error{Message: e.Message}
 	} else if err != nil {

@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -159,6 +160,25 @@ func TestPullCannotTell(t *testing.T) {
 		got := runPullJSON(t, cli.ExitUnknown, args...)
 		if got.Error == nil || !strings.Contains(got.Error.Message, want) || strings.Contains(got.Source+got.Error.Message, "hunter2") {
 			t.Errorf("%s: got %+v with error %+v, want %q", args, got, got.Error, want)
+		}
+	}
+}
+
+func TestPullSitsOutAShortRateLimit(t *testing.T) {
+	handler, _, _ := published(t, pullFixture())
+	for wait, status := range map[string]int{"1": 0, "3600": cli.ExitUnknown} {
+		var limited atomic.Bool
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if !limited.Swap(true) {
+				w.Header().Set("Retry-After", wait)
+				w.WriteHeader(http.StatusTooManyRequests)
+				return
+			}
+			handler.ServeHTTP(w, r)
+		}))
+		t.Cleanup(server.Close)
+		if _, stderr := runPull(t, status, server.Listener.Addr().String()+"/widget:v1"); !strings.Contains(stderr, "rate limiting") {
+			t.Errorf("Retry-After %s: printed %q", wait, stderr)
 		}
 	}
 }
