@@ -1,6 +1,7 @@
 package subscription_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -54,7 +55,7 @@ func TestARestartRepairsAHalfMadePlanAndWritesNothingElse(t *testing.T) {
 	}
 	cluster.Settle(t, tm.namespace)
 	for _, w := range cluster.Writes(t, tm.namespace)[before:] {
-		if kind, _, _ := strings.Cut(w.Resource, "/"); strings.Contains("subscriptions installplans bundleunpacks", kind) && w.Name != plan.Name && w.Name != b.Name {
+		if kind, _, _ := strings.Cut(w.Resource, "/"); slices.Contains([]string{"subscriptions", "installplans", "bundleunpacks"}, kind) && w.Name != plan.Name && w.Name != b.Name {
 			t.Errorf("the restart wrote: %s", w)
 		}
 	}
