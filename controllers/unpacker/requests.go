@@ -158,7 +158,7 @@ func (p *pass) run(ctx context.Context) error {
 		return err
 	case result.err != nil:
 		p.refuse(result)
-		return nil
+		return nil //nolint:nilerr // an invalid bundle is an answer, and a retry would give the same
 	}
 	return p.store(ctx, result)
 }

@@ -144,7 +144,7 @@ func lend(credentials []image.Credential, secret Ref, s policy.Settings) ([]imag
 	}
 	ref, err := image.ParseReference(s.Image)
 	if err != nil || len(credentials) == 0 {
-		return nil, nil //nolint:nilerr // the pull reports a malformed name
+		return nil, nil // The pull reports a malformed name.
 	}
 	host := hostname(ref.Host)
 	loopback := host == "localhost" || net.ParseIP(host).IsLoopback()
