@@ -1,6 +1,7 @@
 package install_test
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -11,10 +12,12 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"triptych.dev/triptych/api/v1alpha1"
 	"triptych.dev/triptych/internal/render"
 	"triptych.dev/triptych/test/controlplane"
+	"triptych.dev/triptych/test/suite"
 )
 
 func TestUpgradeAddsTheNewOwnerBeforeDroppingTheOld(t *testing.T) {
@@ -187,4 +190,33 @@ func TestUninstallTakesWebhooksFirstAndLeavesCRDs(t *testing.T) {
 	cluster.Create(t, s.sub)
 	s.await(1, succeeded, "")
 	get(s, widget)
+}
+
+func TestAChangeThatAPolicyDeniesIsNotMadeByRecreating(t *testing.T) {
+	s := parallelSite(t)
+	s.install(s.bundle(1, nil), s.bundle(2, nil))
+	s.apply(`apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: PKG}
+spec:
+  matchConstraints:
+    resourceRules: [{apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [deployments], resourceNames: [PKG]}]
+  validations: [{expression: "false", message: change freeze}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: PKG}
+spec: {policyName: PKG, validationActions: [Deny]}`)
+	suite.Eventually(t, func() error {
+		if err := cluster.Client.Update(t.Context(), s.deployment(), client.DryRunAll); err == nil || !mentions(err.Error(), "change freeze") {
+			return errors.Join(errors.New("the policy is not in force"), err)
+		}
+		return nil
+	})
+	before := s.deployment()
+	s.upgradeTo(2)
+	s.plan(2, operatorsv1alpha1.InstallPlanPhaseFailed, "change freeze")
+	if s.deployment().UID != before.UID {
+		t.Error("the Deployment was recreated")
+	}
 }

@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -167,8 +166,9 @@ func (w *Writer) dropUnknownFields(ctx context.Context, change *Change) bool {
 func rehearsalName(name string) string { return "dry-run-" + olm.Hash(name) }
 
 // canRecreate reports whether an object that holds no data is invalid only as a change, as when a Deployment's selector differs.
+// An admission policy that denies the change is obeyed.
 func (w *Writer) canRecreate(ctx context.Context, change *Change, err error) bool {
-	if !change.Kind.Stateless || !apierrors.IsInvalid(err) {
+	if !change.Kind.Stateless || !namesField(err) {
 		return false
 	}
 	anew := Change{Object: change.Object}
