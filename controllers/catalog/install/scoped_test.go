@@ -207,3 +207,18 @@ func TestAnInstallWaitsForItsAccountToBeSynced(t *testing.T) {
 	cluster.Create(t, &corev1.ServiceAccount{ObjectMeta: s.meta("tenant")})
 	s.await(1, succeeded, "")
 }
+
+func TestNamingACSVAfterARoleDoesNotGrantIt(t *testing.T) {
+	s := scopedSite(t, documentedRules)
+	csv := s.byHand(s.bundle(1, func(csv *csvSpec) { namespaced(csv); csv.Spec.CustomResourceDefinitions.Owned = nil }))
+	// Whoever may patch a role may add this reference, without holding its rules.
+	s.apply(`apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: PKG.v1.0.0
+  ownerReferences: [{apiVersion: operators.coreos.com/v2, kind: OperatorCondition, name: PKG.v1.0.0, uid: any}]
+rules: [{apiGroups: [""], resources: [secrets], verbs: [get]}]`)
+	cluster.Create(t, s.group, csv)
+	s.await(1, failed, "InstallComponentFailed", "get secrets in namespace "+s.ns)
+	s.mustLack(&rbacv1.RoleBinding{ObjectMeta: s.meta(csv.Name)})
+}

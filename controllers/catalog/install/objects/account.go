@@ -115,6 +115,7 @@ func (a *Account) Refusal(lacking []permit.Permission) error {
 
 // Lacking returns all that the account would need for the changes. Objects that may be left out instead become Borrow.
 func (w *Writer) Lacking(ctx context.Context, changes []Change) ([]permit.Permission, error) {
+	leaveForeignRolesToAccount(changes)
 	var all []permit.Permission
 	for _, change := range Writes(changes, func(c *Change) bool { return w.Impersonates(c.Rights) }) {
 		verbs := []string{"patch"}
@@ -136,6 +137,21 @@ func (w *Writer) Lacking(ctx context.Context, changes []Change) ([]permit.Permis
 		}
 	}
 	return all, nil
+}
+
+// leaveForeignRolesToAccount has the account write each binding whose role of the same name keeps
+// somebody else's rules. A tenant chooses that name, and could otherwise be granted any role in the namespace.
+func leaveForeignRolesToAccount(changes []Change) {
+	for _, binding := range Writes(changes, func(c *Change) bool { return c.Kind == render.RoleBinding && c.Rights != render.AsAccount }) {
+		role := render.Key{Kind: render.Role, Namespace: binding.Namespace, Name: binding.Name}
+		if slices.ContainsFunc(changes, func(c Change) bool { return c.Key == role && c.staysForeign() }) {
+			binding.Rights = render.AsAccount
+		}
+	}
+}
+
+func (c *Change) staysForeign() bool {
+	return c.Action != Write && c.Live != nil && c.Live.GetAnnotations()[render.AnnotationHash] != c.Hash
 }
 
 func (w *Writer) lackingToGrant(ctx context.Context, change *Change, changes []Change) ([]permit.Permission, error) {
@@ -165,7 +181,7 @@ func (w *Writer) rulesOf(ctx context.Context, ref rbacv1.RoleRef, namespace stri
 		key.Kind, key.Namespace = render.Role, namespace
 	}
 	var role rbacv1.ClusterRole
-	if i := slices.IndexFunc(changes, func(c Change) bool { return c.Key == key && !c.IsStub() }); i >= 0 {
+	if i := slices.IndexFunc(changes, func(c Change) bool { return c.Key == key && !c.IsStub() && !c.staysForeign() }); i >= 0 {
 		err := changes[i].Into(&role)
 		if role.AggregationRule != nil {
 			// It can gather any rule, so it takes them all.

@@ -53,10 +53,10 @@ func (w *Writer) Client(rights render.Rights) client.Client {
 
 // Apply makes the writes, side by side.
 func (w *Writer) Apply(ctx context.Context, writes []*Change) error {
-	// An account may bind only a role that exists.
+	// An account may bind only a role that exists, and Triptych binds for it only one that has the wanted rules.
 	var first, second []*Change
 	for _, change := range writes {
-		if change.Kind.IsBinding() && w.Impersonates(change.Rights) {
+		if change.Kind.IsBinding() && w.Account != nil {
 			second = append(second, change)
 		} else {
 			first = append(first, change)
