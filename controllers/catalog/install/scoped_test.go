@@ -222,3 +222,15 @@ rules: [{apiGroups: [""], resources: [secrets], verbs: [get]}]`)
 	s.await(1, failed, "InstallComponentFailed", "get secrets in namespace "+s.ns)
 	s.mustLack(&rbacv1.RoleBinding{ObjectMeta: s.meta(csv.Name)})
 }
+
+func TestDroppingAStoredVersionTakesTheAccountsRights(t *testing.T) {
+	s := scopedSite(t, documentedRules)
+	s.apply(widgetCRD([2]string{"v2", anySpec}))
+	s.publish(global, s.bundle(1, namespaced))
+	s.sub.Annotations[v1alpha1.AnnotationAllowUnsafeCRDChanges] = "true"
+	s.start()
+	s.plan(1, operatorsv1alpha1.InstallPlanPhaseFailed, s.ns+"/tenant", "patch customresourcedefinitions/status")
+	if crd := get(s, s.crd()); crd.Generation != 1 {
+		t.Errorf("the CRD was changed, and stores %v", crd.Status.StoredVersions)
+	}
+}

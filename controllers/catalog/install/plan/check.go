@@ -10,6 +10,7 @@ import (
 	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -208,6 +209,11 @@ func (p *pass) checkPermissions(ctx context.Context) error {
 		if !in.done {
 			add(p.account.Lacks(ctx, objects.CSVResource.GroupResource(), p.plan.Namespace, "", "create"))
 			add(in.writer.Lacking(ctx, in.changes))
+		}
+		for _, d := range in.drops {
+			for _, resource := range []string{render.CRD.Resource, render.CRD.Resource + "/status"} {
+				add(p.account.Lacks(ctx, schema.GroupResource{Group: render.CRD.Group, Resource: resource}, "", d.name, "patch"))
+			}
 		}
 	}
 	if len(p.subscriptions) > 0 {

@@ -145,8 +145,9 @@ type drop struct {
 	stored   []string
 }
 
+// dropStoredVersions can make every namespace's objects unreadable, so no catalog vouches for it.
 func (p *pass) dropStoredVersions(ctx context.Context, in *install) error {
-	as := in.writer.Client(render.AsVouched)
+	as := in.writer.Client(render.AsAccount)
 	for _, d := range in.drops {
 		crd := &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: d.name}}
 		bare := client.MergeFrom(crd.DeepCopy())
