@@ -15,8 +15,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"triptych.dev/triptych/api/v1alpha1"
+	"triptych.dev/triptych/internal/olm"
 	"triptych.dev/triptych/internal/render"
 	"triptych.dev/triptych/test/controlplane"
+	"triptych.dev/triptych/test/fixture"
+	"triptych.dev/triptych/test/registry"
 	"triptych.dev/triptych/test/suite"
 )
 
@@ -219,4 +222,19 @@ spec: {policyName: PKG, validationActions: [Deny]}`)
 	if s.deployment().UID != before.UID {
 		t.Error("the Deployment was recreated")
 	}
+}
+
+func TestACRDCanPassToADependency(t *testing.T) {
+	s := parallelSite(t)
+	widgets := []operatorsv1alpha1.CRDDescription{{Name: s.crd().Name, Version: "v1", Kind: "Widget"}}
+	next := fixture.Operator{Package: s.pkg, Version: "2.0.0", Replaces: "1.0.0", NoCRD: true,
+		Edit: func(csv *csvSpec) { csv.Spec.CustomResourceDefinitions.Required = widgets }}
+	heir := fixture.Operator{Package: s.pkg + "-heir", Version: "1.0.0",
+		Edit:  func(csv *csvSpec) { csv.Spec.CustomResourceDefinitions.Owned = widgets },
+		Files: registry.Files{"manifests/crd.yaml": s.bundle(1, nil)["manifests/crd.yaml"]}}
+	old := s.install(s.bundle(1, nil), next.Bundle(), heir.Bundle())
+	s.upgradeTo(2)
+	s.await(2, succeeded, "")
+	cluster.AwaitGone(t, old)
+	until(s, fixture.CSV(s.ns, heir.CSVName()), "the heir to succeed", func(csv *olm.CSV) bool { return csv.Status.Phase == succeeded })
 }

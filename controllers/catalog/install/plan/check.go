@@ -17,6 +17,7 @@ import (
 	"triptych.dev/triptych/controllers/catalog/install/bundles"
 	"triptych.dev/triptych/controllers/catalog/install/objects"
 	"triptych.dev/triptych/internal/certs"
+	"triptych.dev/triptych/internal/lifecycle"
 	"triptych.dev/triptych/internal/olm"
 	"triptych.dev/triptych/internal/opgroup"
 	"triptych.dev/triptych/internal/permit"
@@ -125,7 +126,7 @@ func checkKinds(in *install) error {
 
 func (p *pass) survey(ctx context.Context, in *install) (err error) {
 	csv := &in.csv.ClusterServiceVersion
-	if rival := p.namespace.CSVs.Rival(in.csv); rival != "" {
+	if rival := p.staying().Rival(in.csv); rival != "" {
 		return &objects.Refusal{Message: rival}
 	}
 	in.writer = &objects.Writer{Store: p.store, Claimant: p.namespace.CSVs.Claimant(in.csv), Account: p.account}
@@ -154,6 +155,15 @@ func (p *pass) survey(ctx context.Context, in *install) (err error) {
 		return conflicts
 	}
 	return p.surveyCRDs(ctx, in)
+}
+
+// staying returns the CSVs that the plan does not replace. A CRD may pass from one that it does to another operator.
+func (p *pass) staying() lifecycle.Neighbours {
+	var leaving lifecycle.Neighbours
+	for _, in := range p.installs {
+		leaving = append(leaving, p.namespace.CSVs.Predecessors(in.csv)...)
+	}
+	return slices.DeleteFunc(slices.Clone(p.namespace.CSVs), func(csv *olm.CSV) bool { return slices.Contains(leaving, csv) })
 }
 
 // checkClaims refuses bundles of this plan that ship different objects under one name.
