@@ -122,3 +122,12 @@ func TestOneOperatorWithWebhooksRunsInTwoNamespaces(t *testing.T) {
 		t.Errorf("%d of the second install's %d objects are left", got, want)
 	}
 }
+
+func TestAnImpossibleOwnerDoesNotBlockAnUninstall(t *testing.T) {
+	s := parallelSite(t)
+	csv := s.install(s.bundle(1, nil, configMap("settings", "a")))
+	cm := &corev1.ConfigMap{ObjectMeta: s.meta("settings")}
+	cluster.Edit(t, cm, func() { cm.Annotations[ownership.AnnotationOwners] = "ClusterServiceVersion/" + s.ns + "/.." })
+	s.remove(csv)
+	s.awaitNothingOwned(csv)
+}

@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"triptych.dev/triptych/internal/claim"
@@ -189,9 +190,9 @@ func (s *Store) existing(ctx context.Context, owners []ownership.Owner) ([]owner
 	return owners, errs
 }
 
-// CSVExists never answers no from the cache alone.
+// CSVExists never answers no from the cache alone. The name may be from anybody's labels, and so be one that no object can have.
 func (s *Store) CSVExists(ctx context.Context, name types.NamespacedName) (bool, error) {
-	if name.Namespace == "" {
+	if len(validation.IsDNS1123Label(name.Namespace))+len(validation.IsDNS1123Subdomain(name.Name)) > 0 {
 		return false, nil
 	}
 	if s.mgr.GetClient().Get(ctx, name, &olm.CSV{}, client.UnsafeDisableDeepCopy) == nil {
