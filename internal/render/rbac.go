@@ -145,8 +145,11 @@ func condition(csv *operatorsv1alpha1.ClusterServiceVersion) []Object {
 		oc.Spec.Deployments = append(oc.Spec.Deployments, d.Name)
 	}
 	rules := []rbacv1.PolicyRule{rule(OperatorCondition.Group, OperatorCondition.Resource, []string{"get", "update", "patch"}, csv.Name)}
+	// An admin may have made it ahead of the install, to hold overrides.
+	own := generated(OperatorCondition, oc)
+	own.Borrowable = true
 	return with(AsTriptych, Foundation,
-		generated(OperatorCondition, oc),
+		own,
 		role(csv.Namespace, csv.Name, rules, nil),
 		binding(csv.Namespace, csv.Name, roleRef(Role, csv.Name), subjects(csv.Namespace, oc.Spec.ServiceAccounts...)))
 }

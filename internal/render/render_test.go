@@ -178,8 +178,8 @@ func TestTheCSVTakesItsOriginOverWhatTheBundleSays(t *testing.T) {
 
 func TestRefusedManifests(t *testing.T) {
 	for manifest, want := range map[string]string{
-		"{apiVersion: apiextensions.k8s.io/v1beta1, kind: CustomResourceDefinition}": "CustomResourceDefinition x has apiVersion apiextensions.k8s.io/v1beta1",
-		"{apiVersion: policy/v1beta1, kind: PodDisruptionBudget}":                    "it must be policy/v1",
+		"{apiVersion: apiextensions.k8s.io/v1beta1, kind: CustomResourceDefinition}": "CustomResourceDefinition x: apiVersion apiextensions.k8s.io/v1beta1",
+		"{apiVersion: policy/v1beta1, kind: PodDisruptionBudget}":                    "only policy/v1",
 		"{apiVersion: serving.knative.dev/v1, kind: Service}":                        "serving.knative.dev/v1",
 		"{apiVersion: apps/v1, kind: Deployment}":                                    "may not hold",
 		"{apiVersion: v1, kind: ConfigMap, data: {count: 1}}":                        "is malformed",
@@ -187,7 +187,7 @@ func TestRefusedManifests(t *testing.T) {
 		obj := parse[unstructured.Unstructured](t, manifest)
 		obj.SetName("x")
 		objects, refused := render.Shipped(&operatorsv1alpha1.ClusterServiceVersion{}, "ops", []*unstructured.Unstructured{obj})
-		if len(objects) > 0 || len(refused) != 1 || !strings.Contains(refused[0].String(), want) {
+		if len(objects) > 0 || len(refused) != 1 || !strings.Contains(render.Describe(refused), want) {
 			t.Errorf("%s: want %q, have %v", manifest, want, refused)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
@@ -25,7 +26,22 @@ type Unsupported struct {
 	Name, Why string
 }
 
-func (u Unsupported) String() string { return fmt.Sprintf("%s %s %s", u.Kind, u.Name, u.Why) }
+// Describe names the manifests, those with the same fault together.
+func Describe(refused []Unsupported) string {
+	var faults []Unsupported
+	for _, u := range refused {
+		if i := slices.IndexFunc(faults, func(f Unsupported) bool { return f.Kind == u.Kind && f.Why == u.Why }); i >= 0 {
+			faults[i].Name += ", " + u.Name
+		} else {
+			faults = append(faults, u)
+		}
+	}
+	parts := make([]string, len(faults))
+	for i, f := range faults {
+		parts[i] = fmt.Sprintf("%s %s: %s", f.Kind, f.Name, f.Why)
+	}
+	return strings.Join(parts, "; ")
+}
 
 // Shipped returns the objects for a bundle's manifests other than its CSV.
 // Namespaced ones go into the operator's namespace, whichever they name.
@@ -72,7 +88,7 @@ func shipped(manifest *unstructured.Unstructured, namespace string, converted []
 		// Passing through the Go type drops unknown fields, as the API server would outside of an apply.
 		typed := kind.decodeInto()
 		if err := kjson.Unmarshal(encode(fields), typed); err != nil {
-			return o, fmt.Errorf("is malformed: %w", err)
+			return o, fmt.Errorf("the manifest is malformed: %w", err)
 		}
 		o.Fields = fieldsOf(tidy(typed))
 	}
@@ -91,14 +107,14 @@ func kindOf(gvk schema.GroupVersionKind) (kind *Kind, version string, err error)
 	kind = shippable(gvk.Kind)
 	switch {
 	case kind == nil:
-		return nil, "", errors.New("is of a kind that a bundle may not hold")
+		return nil, "", errors.New("a bundle may not hold this kind")
 	case gvk.Version == "", gvk.GroupVersion() == kind.GroupVersion():
 	case kind.Optional && gvk.Group == kind.Group:
 		return kind, gvk.Version, nil
 	case kind.Group == rbac.Group && (gvk.Group == rbac.Group || gvk.Group == ""), kind.Group == "" && gvk.Group == "":
 		// These never changed between versions, and OLM goes by their kind alone.
 	default:
-		return nil, "", fmt.Errorf("has apiVersion %s, which the cluster does not serve for it; it must be %s", gvk.GroupVersion(), kind.GroupVersion())
+		return nil, "", fmt.Errorf("apiVersion %s is not supported, only %s", gvk.GroupVersion(), kind.GroupVersion())
 	}
 	return kind, kind.Version, nil
 }

@@ -19,7 +19,6 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"triptych.dev/triptych/api/v1alpha1"
@@ -36,7 +35,17 @@ import (
 )
 
 // refusals lists each bundle that does not reach Succeeded, with words that its refusal must have.
-var refusals = map[string][]string{}
+var refusals = map[string][]string{
+	"datadog-operator/0.7.0":                    {v1beta1, "datadogagents.datadoghq.com"},
+	"enmasse/0.28.0":                            {v1beta1, "addressplans.admin.enmasse.io"},
+	"ibmcloud-operator/1.0.12":                  {v1beta1, "bindings.ibmcloud.ibm.com"},
+	"keycloak-operator/9.0.2":                   {v1beta1, "keycloakbackups.keycloak.org"},
+	"lib-bucket-provisioner/1.0.0":              {v1beta1, "objectbuckets.objectbucket.io"},
+	"postgresql/4.7.5":                          {v1beta1, "pgclusters.crunchydata.com"},
+	"jupyter-notebook-validator-operator/1.0.7": {"has no manifests"},
+}
+
+const v1beta1 = "apiextensions.k8s.io/v1beta1"
 
 var (
 	cluster *suite.Cluster
@@ -100,7 +109,7 @@ func install(t *testing.T, namespace, dir, csvName string) (refusal string) {
 		return err
 	})
 	if refusal == "" {
-		checkIntact(t, shipped)
+		checkIntact(t, csv, shipped)
 	}
 	suite.Must(t, cluster.Client.Delete(t.Context(), plan))
 	suite.Must(t, client.IgnoreNotFound(cluster.Client.Delete(t.Context(), csv)))
@@ -130,10 +139,12 @@ func outcome(t *testing.T, request *v1alpha1.BundleUnpack, plan *operatorsv1alph
 }
 
 // checkIntact shows that a restart would find nothing to write.
-func checkIntact(t *testing.T, shipped []render.Object) {
+func checkIntact(t *testing.T, csv *olm.CSV, shipped []render.Object) {
 	for _, o := range shipped {
 		live := metadata(o.Key)
-		if o.Kind.Optional {
+		// The Service for webhooks is more than what was shipped.
+		serves := slices.ContainsFunc(render.Servers(&csv.ClusterServiceVersion), func(d string) bool { return render.ServiceName(d) == o.Name })
+		if o.Kind.Optional || o.Kind == render.Service && serves {
 			continue
 		}
 		suite.Must(t, cluster.Client.Get(t.Context(), client.ObjectKeyFromObject(live), live))
@@ -146,7 +157,7 @@ func checkIntact(t *testing.T, shipped []render.Object) {
 // turns keeps apart the bundles that use the same cluster-scoped names, such as two versions of one operator.
 var turns sync.Map
 
-// prepare gives the bundle a group and stand-ins for the CRDs that it requires, and clears its CRDs away afterwards.
+// prepare gives the bundle a group and stand-ins for the CRDs that it requires.
 func prepare(t *testing.T, namespace string, csv *operatorsv1alpha1.ClusterServiceVersion, shipped []render.Object) {
 	var keys []render.Key
 	for _, o := range shipped {
@@ -166,25 +177,24 @@ func prepare(t *testing.T, namespace string, csv *operatorsv1alpha1.ClusterServi
 		turn.(chan struct{}) <- struct{}{}
 		t.Cleanup(func() { <-turn.(chan struct{}) })
 	}
-	t.Cleanup(func() { clearAway(t, keys) })
+	t.Cleanup(func() { awaitRemoval(t, keys) })
 
 	group := fixture.GroupFor(namespace, csv)
 	if slices.Contains(csv.Spec.InstallModes, operatorsv1alpha1.InstallMode{Type: operatorsv1alpha1.InstallModeTypeOwnNamespace, Supported: true}) {
 		group = fixture.Group(namespace, namespace)
 	}
-	cluster.Create(t, append(standIns, group)...)
+	cluster.Create(t, group)
+	for _, crd := range standIns {
+		suite.Must(t, client.IgnoreAlreadyExists(cluster.Client.Create(t.Context(), crd)))
+	}
 }
 
-// clearAway deletes CRDs without their finalizer, which would start up storage for each only to find it empty.
-func clearAway(t *testing.T, keys []render.Key) {
+// awaitRemoval waits until only the CRDs are left. The next bundle that ships one finds it there, as after any uninstall.
+func awaitRemoval(t *testing.T, keys []render.Key) {
 	ctx := context.WithoutCancel(t.Context())
-	for _, key := range keys {
-		obj := metadata(key)
-		if key.Kind == render.CRD && cluster.Client.Delete(ctx, obj) == nil {
-			suite.Must(t, client.IgnoreNotFound(cluster.Client.Patch(ctx, obj, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`)))))
-		}
+	for _, key := range slices.DeleteFunc(keys, func(key render.Key) bool { return key.Kind == render.CRD }) {
 		suite.Eventually(t, func() error {
-			if err := cluster.Client.Get(ctx, client.ObjectKeyFromObject(obj), obj); err != nil {
+			if err := cluster.Client.Get(ctx, client.ObjectKey{Name: key.Name}, metadata(key)); err != nil {
 				return client.IgnoreNotFound(err)
 			}
 			return fmt.Errorf("%s is left", key)

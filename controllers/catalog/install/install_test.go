@@ -151,6 +151,11 @@ func TestWhatTheClusterCannotTakeIsRefusedBeforeAnyWrite(t *testing.T) {
 			manifest: "{apiVersion: v1, kind: Service, metadata: {name: far}, spec: {ports: [{port: 70000}]}}",
 			words:    []string{"Service", "far", "70000"},
 		},
+		"its only CRD is invalid": {manifest: widgetCRD([2]string{"v1", "{type: colour}"}), words: []string{"CustomResourceDefinition", "colour"}},
+		"a second CRD is invalid": {
+			manifest: strings.ReplaceAll(widgetCRD([2]string{"v1", "{type: colour}"}), "idget", "hatsit"),
+			words:    []string{"whatsits", "colour"},
+		},
 		"invalid Deployment": {
 			edit:  func(csv *csvSpec) { pod(csv).Template.Labels = nil },
 			words: []string{"Deployment", "selector"},

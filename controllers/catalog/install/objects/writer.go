@@ -125,7 +125,8 @@ func (w *Writer) send(ctx context.Context, change *Change, dryRun bool) (*metav1
 		// The references are in place, or will be, and changing them can take the right to delete.
 		meta.OwnerReferences = change.Live.GetOwnerReferences()
 	}
-	options := metav1.PatchOptions{FieldManager: claim.Manager, Force: new(true)}
+	// Validation would only have the API server parse the manifest again, to look for repeated keys.
+	options := metav1.PatchOptions{FieldManager: claim.Manager, Force: new(true), FieldValidation: metav1.FieldValidationIgnore}
 	if dryRun {
 		options.DryRun = []string{metav1.DryRunAll}
 	}

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 
 	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
 	"golang.org/x/sync/errgroup"
@@ -110,18 +109,18 @@ func (p *pass) check(ctx context.Context) (*outcome, error) {
 	if err := p.checkPermissions(ctx); err != nil {
 		return nil, err
 	}
-	return nil, p.each(func(in *install) error { return p.rehearse(ctx, in) }, false)
+	crds := 0
+	for _, in := range p.installs {
+		crds += len(objects.Writes(in.changes, isCRD))
+	}
+	return nil, p.each(func(in *install) error { return p.rehearse(ctx, in, crds > 1) }, false)
 }
 
 func checkKinds(in *install) error {
 	if len(in.bundle.Refused) == 0 {
 		return nil
 	}
-	causes := make([]string, len(in.bundle.Refused))
-	for i, refused := range in.bundle.Refused {
-		causes[i] = refused.String()
-	}
-	return &objects.Refusal{Lasting: true, Message: fmt.Sprintf("%s cannot be installed, so choose another version: %s", in.csv.Name, strings.Join(causes, "; "))}
+	return &objects.Refusal{Lasting: true, Message: fmt.Sprintf("%s cannot be installed, so choose another version: %s", in.csv.Name, render.Describe(in.bundle.Refused))}
 }
 
 func (p *pass) survey(ctx context.Context, in *install) (err error) {
@@ -233,11 +232,12 @@ func (p *pass) checkPermissions(ctx context.Context) error {
 }
 
 // rehearse has the API server judge the CSV and the other objects, side by side.
-func (p *pass) rehearse(ctx context.Context, in *install) error {
+// A plan's only CRD needs no rehearsal, since it is the first write.
+func (p *pass) rehearse(ctx context.Context, in *install, crds bool) error {
 	csv := make(chan error, 1)
 	go func() { csv <- p.createCSV(ctx, in, metav1.DryRunAll) }()
 	err := in.writer.Rehearse(ctx, objects.Writes(in.changes, func(c *objects.Change) bool {
-		return !isCRD(c) || !slices.ContainsFunc(in.drops, func(d drop) bool { return d.name == c.Name })
+		return !isCRD(c) || crds && !slices.ContainsFunc(in.drops, func(d drop) bool { return d.name == c.Name })
 	}))
 	return objects.Combine([]error{err, <-csv})
 }

@@ -88,7 +88,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	if err != nil || r.ledger.Stale(&plan) {
 		return reconcile.Result{}, err
 	}
-	p := &pass{reconciler: r, plan: &plan}
+	p := &pass{reconciler: r, plan: &plan, namespace: &objects.Namespace{}}
 	result, err := p.run(ctx)
 	if refusal, refused := objects.AsRefusal(err); refused {
 		result, err = failed(refusal.Message, !refusal.Lasting), nil
@@ -112,9 +112,11 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 }
 
 func (p *pass) run(ctx context.Context) (result *outcome, err error) {
-	if p.namespace, err = p.store.Namespace(ctx, p.plan.Namespace); err != nil {
+	namespace, err := p.store.Namespace(ctx, p.plan.Namespace)
+	if err != nil {
 		return nil, err
 	}
+	p.namespace = namespace
 	for _, step := range []func(context.Context) (*outcome, error){
 		p.checkWanted, p.resume, p.awaitApproval, p.checkNamespace, p.load, p.check, p.write,
 	} {

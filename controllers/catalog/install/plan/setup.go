@@ -30,7 +30,7 @@ import (
 // +kubebuilder:rbac:groups=operators.coreos.com,resources=installplans/status,verbs=patch
 // +kubebuilder:rbac:groups=operators.coreos.com,resources=clusterserviceversions;subscriptions,verbs=create
 
-const workers = 4
+const workers = 8
 
 // Setup adds the controller to the manager.
 func Setup(env wiring.Env, store *objects.Store, loader *bundles.Loader) error {
