@@ -42,8 +42,8 @@ func (s *Store) Proxy(ctx context.Context, csv types.NamespacedName) ([]corev1.E
 }
 
 func (s *Store) watchProxy(ctx context.Context, proxy client.Object) error {
-	s.starting.Lock()
-	defer s.starting.Unlock()
+	s.startingProxy.Lock()
+	defer s.startingProxy.Unlock()
 	if s.proxyWatched {
 		return nil
 	}

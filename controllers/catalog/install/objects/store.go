@@ -33,8 +33,10 @@ type Store struct {
 	metadata metadata.Interface
 
 	// starting is held while a watch is set up.
-	starting     sync.Mutex
-	proxyWatched bool
+	starting sync.Mutex
+	// startingProxy is apart from it, since every pass on OpenShift takes this one.
+	startingProxy sync.Mutex
+	proxyWatched  bool
 
 	mu      sync.Mutex
 	watches map[*render.Kind]*watch
