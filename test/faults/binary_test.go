@@ -1,0 +1,103 @@
+package faults_test
+
+import (
+	"context"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"testing"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"triptych.dev/triptych/internal/component"
+	"triptych.dev/triptych/test/controlplane"
+	"triptych.dev/triptych/test/suite"
+)
+
+// fault stands between a client and a server, and decides what becomes of each call.
+type fault func(w http.ResponseWriter, r *http.Request, server http.Handler)
+
+// gateway is a handler whose fault can be switched on and off.
+type gateway struct {
+	server http.Handler
+	fault  atomic.Pointer[fault]
+}
+
+func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if f := g.fault.Load(); f != nil {
+		(*f)(w, r, g.server)
+		return
+	}
+	g.server.ServeHTTP(w, r)
+}
+
+func (g *gateway) set(f fault) { g.fault.Store(&f) }
+func (g *gateway) clear()      { g.fault.Store(nil) }
+
+// binary is a component that reaches the API server through a gateway, and is restarted whenever it ends.
+type binary struct {
+	gateway
+	dice    *dice
+	process atomic.Pointer[controlplane.Process]
+	kills   atomic.Int64
+}
+
+func startBinary(t *testing.T, name component.Name, dice *dice) *binary {
+	t.Helper()
+	cfg := cluster.ConfigOf(name)
+	transport, err := rest.TransportFor(cfg)
+	suite.Must(t, err)
+	target, err := url.Parse(cfg.Host)
+	suite.Must(t, err)
+	proxy := httputil.NewSingleHostReverseProxy(target)
+	proxy.Transport, proxy.FlushInterval, proxy.ErrorLog = transport, -1, log.New(io.Discard, "", 0)
+	b := &binary{gateway: gateway{server: proxy}, dice: dice}
+	server := httptest.NewServer(&b.gateway)
+	t.Cleanup(server.Close)
+
+	kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
+	suite.Must(t, clientcmd.WriteToFile(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{"gateway": {Server: server.URL}},
+		Contexts:       map[string]*clientcmdapi.Context{"gateway": {Cluster: "gateway"}},
+		CurrentContext: "gateway",
+	}, kubeconfig))
+	t.Cleanup(cluster.Go(func(ctx context.Context) error { return b.supervise(ctx, name, kubeconfig) }))
+	t.Cleanup(func() {
+		if p := b.process.Load(); p != nil && t.Failed() {
+			output, _ := os.ReadFile(p.Log)
+			t.Logf("the end of %s's log:\n%s", name, output[max(0, len(output)-3000):])
+		}
+	})
+	return b
+}
+
+func (b *binary) supervise(ctx context.Context, name component.Name, kubeconfig string) error {
+	for ctx.Err() == nil {
+		p, err := cluster.Launch(bin, name, "--kubeconfig", kubeconfig)
+		if err != nil {
+			return err
+		}
+		b.process.Store(p)
+		select {
+		case <-p.Exited:
+		case <-ctx.Done():
+			p.Kill()
+		}
+	}
+	return nil
+}
+
+func (b *binary) kill() {
+	if p := b.process.Swap(nil); p != nil {
+		p.Kill()
+		b.kills.Add(1)
+	}
+}

@@ -1,0 +1,215 @@
+package faults_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"triptych.dev/triptych/test/suite"
+)
+
+// disturbance is what happens to a world during each stage.
+type disturbance interface {
+	// create applies the user's objects.
+	create(t *testing.T, objects []client.Object)
+	// during calls act, which is the user's action, and disturbs until the function that it returns is called.
+	during(t *testing.T, w *world, act func()) (stop func())
+}
+
+type calm struct{}
+
+func (calm) create(t *testing.T, objects []client.Object) { cluster.Create(t, objects...) }
+
+func (calm) during(_ *testing.T, _ *world, act func()) func() {
+	act()
+	return func() {}
+}
+
+// shuffled applies the objects in any order, leaving time to react to each.
+type shuffled struct {
+	calm
+	dice *dice
+}
+
+func (s shuffled) create(t *testing.T, objects []client.Object) {
+	for n := len(objects); n > 0; n-- {
+		i := s.dice.roll(n)
+		cluster.Create(t, objects[i])
+		objects[i] = objects[n-1]
+		time.Sleep(time.Duration(s.dice.roll(400)) * time.Millisecond)
+	}
+}
+
+func isWrite(r *http.Request) bool { return r.Method != http.MethodGet && !r.URL.Query().Has("dryRun") }
+
+// ration bounds the faults that one binary meets in one stage. Without
+// it, a pass that needs a few dozen calls to succeed might never end.
+type ration struct{ left atomic.Int64 }
+
+func newRation(faults int64) *ration {
+	r := &ration{}
+	r.left.Store(faults)
+	return r
+}
+
+func (r *ration) take() bool { return r.left.Add(-1) >= 0 }
+
+// deliver lets a call take effect, whatever becomes of the caller, and keeps the answer from it.
+func deliver(r *http.Request, server http.Handler) *httptest.ResponseRecorder {
+	answer := httptest.NewRecorder()
+	server.ServeHTTP(answer, r.WithContext(context.WithoutCancel(r.Context())))
+	return answer
+}
+
+// apiErrors fails a sixth of the writes, and a twentieth of the other calls.
+type apiErrors struct {
+	calm
+	dice     *dice
+	injected atomic.Int64
+}
+
+func (a *apiErrors) during(t *testing.T, w *world, act func()) func() {
+	for _, b := range w.binaries {
+		faults := newRation(10)
+		b.set(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+			if odds := map[bool]int{true: 6, false: 20}[isWrite(r)]; a.dice.roll(odds) == 0 && faults.take() {
+				t.Logf("failing %s %s: %s", r.Method, r.URL.Path, a.inject(w, r, server))
+			} else {
+				server.ServeHTTP(w, r)
+			}
+		})
+	}
+	act()
+	return w.clearFaults
+}
+
+func (a *apiErrors) inject(w http.ResponseWriter, r *http.Request, server http.Handler) metav1.StatusReason {
+	a.injected.Add(1)
+	failures := []*apierrors.StatusError{
+		apierrors.NewInternalError(errors.New("injected")),
+		apierrors.NewTimeoutError("injected", 0),
+		apierrors.NewTooManyRequests("injected", 0),
+		apierrors.NewConflict(schema.GroupResource{}, "", errors.New("injected")),
+	}
+	choice := a.dice.roll(len(failures))
+	// Only a 500 or a timeout can hide a write that went through.
+	if isWrite(r) && choice < 2 && a.dice.roll(3) > 0 {
+		deliver(r, server)
+	}
+	status := failures[choice].Status()
+	status.APIVersion, status.Kind = "v1", "Status"
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(int(status.Code))
+	_ = json.NewEncoder(w).Encode(status)
+	return status.Reason
+}
+
+// badRegistry makes a quarter of its answers slow, short or wrong.
+type badRegistry struct {
+	calm
+	dice     *dice
+	injected atomic.Int64
+}
+
+func (b *badRegistry) during(_ *testing.T, w *world, act func()) func() {
+	w.registry.set(b.inject)
+	act()
+	return w.clearFaults
+}
+
+func (b *badRegistry) inject(w http.ResponseWriter, r *http.Request, server http.Handler) {
+	answer := deliver(r, server)
+	body := answer.Body.Bytes()
+	if content := strings.Contains(r.URL.Path, "/blobs/") || strings.Contains(r.URL.Path, "/manifests/"); content && len(body) > 0 && b.dice.roll(4) == 0 {
+		b.injected.Add(1)
+		switch b.dice.roll(3) {
+		case 0:
+			time.Sleep(500 * time.Millisecond)
+		case 1:
+			body = body[:b.dice.roll(len(body))]
+		default:
+			body[b.dice.roll(len(body))] ^= 1
+		}
+	}
+	maps.Copy(w.Header(), answer.Header())
+	w.WriteHeader(answer.Code)
+	_, _ = w.Write(body)
+}
+
+// restarts stops and starts the API server while the components are at work.
+type restarts struct {
+	calm
+	dice *dice
+	// stages is how many stages are disturbed.
+	stages   int
+	injected atomic.Int64
+}
+
+func (r *restarts) during(t *testing.T, _ *world, act func()) func() {
+	act()
+	if r.injected.Load() < int64(r.stages) {
+		r.injected.Add(1)
+		time.Sleep(time.Duration(r.dice.roll(200)) * time.Millisecond)
+		suite.Must(t, cluster.RestartAPIServer())
+	}
+	return func() {}
+}
+
+// kills ends each binary just before or just after one write in five, and also at random moments.
+type kills struct{ calm }
+
+func (kills) during(t *testing.T, w *world, act func()) func() {
+	ctx, cancel := context.WithCancel(t.Context())
+	var timers sync.WaitGroup
+	for _, b := range w.binaries {
+		lives := newRation(int64(either(3, 10)))
+		b.set(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+			if isWrite(r) && b.dice.roll(5) == 0 && lives.take() {
+				b.killAround(w, r, server)
+			} else {
+				server.ServeHTTP(w, r)
+			}
+		})
+		timers.Go(func() { b.killNowAndThen(ctx, lives) })
+	}
+	act()
+	return func() {
+		cancel()
+		timers.Wait()
+		w.clearFaults()
+	}
+}
+
+func (b *binary) killAround(w http.ResponseWriter, r *http.Request, server http.Handler) {
+	if b.dice.roll(2) == 0 {
+		deliver(r, server)
+	}
+	b.kill()
+	w.WriteHeader(http.StatusBadGateway)
+}
+
+func (b *binary) killNowAndThen(ctx context.Context, lives *ration) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(time.Duration(b.dice.roll(1000)) * time.Millisecond):
+			if lives.take() {
+				b.kill()
+			}
+		}
+	}
+}

@@ -1,0 +1,103 @@
+// Package faults_test disturbs the three binaries while they install, upgrade and
+// uninstall, and compares the cluster with what an undisturbed run leaves.
+//
+// The seed fixes every choice of fault, but not the order in which concurrent calls meet them.
+package faults_test
+
+import (
+	"flag"
+	"math/rand/v2"
+	"os"
+	"sync"
+	"testing"
+	"time"
+
+	"triptych.dev/triptych/internal/component"
+	"triptych.dev/triptych/test/suite"
+)
+
+var (
+	long = flag.Bool("long", false, "kill each binary 1,000 times, and run the other faults for 20 rounds")
+	seed = flag.Uint64("seed", 1, "seed of the faults")
+
+	cluster *suite.Cluster
+	bin     string
+)
+
+func TestMain(m *testing.M) {
+	suite.Patience = 90 * time.Second
+	os.Exit(suite.Main(m, func(c *suite.Cluster) {
+		cluster = c
+		c.Go(c.RunStandIn)
+	}))
+}
+
+func either(short, longRun int) int {
+	if *long {
+		return longRun
+	}
+	return short
+}
+
+// dice are seeded, and safe for concurrent use.
+type dice struct {
+	mu   sync.Mutex
+	rand *rand.Rand
+}
+
+func newDice(stream int) *dice { return &dice{rand: rand.New(rand.NewPCG(*seed, uint64(stream)))} }
+
+func (d *dice) roll(sides int) int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.rand.IntN(sides)
+}
+
+func TestFaults(t *testing.T) {
+	var err error
+	bin, err = cluster.Build()
+	suite.Must(t, err)
+	w := newWorld(t)
+	want := w.live(t, calm{}, [3]state{})
+	t.Logf("seed %d; undisturbed, the three stages leave %d, %d and %d objects", *seed, len(want[0]), len(want[1]), len(want[2]))
+	rounds := func(t *testing.T, n int, d disturbance) {
+		for range n {
+			w.live(t, d, want)
+		}
+	}
+
+	t.Run("any order", func(t *testing.T) { rounds(t, either(1, 20), shuffled{dice: newDice(1)}) })
+	t.Run("API errors", func(t *testing.T) {
+		d := &apiErrors{dice: newDice(2)}
+		rounds(t, either(1, 20), d)
+		expectInjected(t, d.injected.Load())
+	})
+	t.Run("registry", func(t *testing.T) {
+		d := &badRegistry{dice: newDice(3)}
+		rounds(t, either(1, 20), d)
+		expectInjected(t, d.injected.Load())
+	})
+	t.Run("API server restart", func(t *testing.T) {
+		d := &restarts{dice: newDice(4), stages: either(1, 15)}
+		rounds(t, either(1, 5), d)
+		expectInjected(t, d.injected.Load())
+	})
+	t.Run("kills", func(t *testing.T) {
+		for _, name := range component.All {
+			for w.binaries[name].kills.Load() < int64(either(3, 1000)) {
+				rounds(t, 1, kills{})
+			}
+		}
+		for _, name := range component.All {
+			t.Logf("%s was killed %d times", name, w.binaries[name].kills.Load())
+		}
+	})
+}
+
+func expectInjected(t *testing.T, faults int64) {
+	t.Helper()
+	if faults == 0 {
+		t.Error("no fault was injected, so nothing was tested")
+	}
+	t.Logf("%d faults injected", faults)
+}

@@ -1,0 +1,146 @@
+package faults_test
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
+
+	"triptych.dev/triptych/test/suite"
+)
+
+// kinds are all that a life can leave behind, in an order in which they can be deleted.
+var kinds = []string{
+	"operators.coreos.com/v1alpha1 Subscription InstallPlan ClusterServiceVersion CatalogSource",
+	"operators.coreos.com/v1 OperatorGroup",
+	"operators.coreos.com/v2 OperatorCondition",
+	"triptych.dev/v1alpha1 BundleUnpack InstalledOperator UpgradeGate",
+	"apps/v1 Deployment",
+	"batch/v1 Job",
+	"v1 ConfigMap Secret Service ServiceAccount",
+	"rbac.authorization.k8s.io/v1 Role RoleBinding ClusterRole ClusterRoleBinding",
+	"app.example.com/v1 Widget",
+	"apiextensions.k8s.io/v1 CustomResourceDefinition",
+}
+
+// objects returns what exists and did not before the first life.
+func (w *world) objects(t *testing.T) []unstructured.Unstructured {
+	t.Helper()
+	var all []unstructured.Unstructured
+	for _, line := range kinds {
+		words := strings.Fields(line)
+		for _, kind := range words[1:] {
+			var list unstructured.UnstructuredList
+			list.SetGroupVersionKind(schema.FromAPIVersionAndKind(words[0], kind+"List"))
+			// Widgets have no API between lives. Should they lack one in a life, the comparison shows it.
+			if err := cluster.Client.List(t.Context(), &list); kind != "Widget" {
+				suite.Must(t, err)
+			}
+			all = append(all, list.Items...)
+		}
+	}
+	return slices.DeleteFunc(all, func(obj unstructured.Unstructured) bool { return w.before[obj.GetUID()] })
+}
+
+// state is the text of each object, less what differs between two good runs.
+type state []string
+
+var (
+	varyingKeys = regexp.MustCompile(`^(uid|uuid|resourceVersion|generation|observedGeneration|managedFields|attempts|lastFailure|lastUpdated|lastConnect|latestImageRegistryPoll|.*Time|.*Timestamp)$`)
+	varyingText = regexp.MustCompile(`install-[a-z0-9]+|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|status: (Created|Present)`)
+)
+
+func strip(value any) {
+	switch v := value.(type) {
+	case map[string]any:
+		for key, child := range v {
+			if varyingKeys.MatchString(key) {
+				delete(v, key)
+			}
+			strip(child)
+		}
+	case []any:
+		for _, child := range v {
+			strip(child)
+		}
+	}
+}
+
+func (w *world) capture(t *testing.T) state {
+	t.Helper()
+	var s state
+	for _, obj := range collectGarbage(w.objects(t)) {
+		if obj.GetKind() == "ClusterServiceVersion" {
+			// These are a history, which faults rightly change.
+			unstructured.RemoveNestedField(obj.Object, "status", "conditions")
+		}
+		title := fmt.Sprintf("%s %s/%s\n", obj.GetKind(), obj.GetNamespace(), obj.GetName())
+		strip(obj.Object)
+		text, err := yaml.Marshal(obj.Object)
+		suite.Must(t, err)
+		s = append(s, varyingText.ReplaceAllString(title+string(text), "*"))
+	}
+	slices.Sort(s)
+	return s
+}
+
+// collectGarbage leaves out what a cluster's garbage collector would remove, as this one has none.
+func collectGarbage(objects []unstructured.Unstructured) []unstructured.Unstructured {
+	exists := map[types.UID]bool{}
+	for _, obj := range objects {
+		exists[obj.GetUID()] = true
+	}
+	var kept []unstructured.Unstructured
+	for _, obj := range objects {
+		owners := obj.GetOwnerReferences()
+		if len(owners) == 0 || slices.ContainsFunc(owners, func(o metav1.OwnerReference) bool { return exists[o.UID] }) {
+			kept = append(kept, obj)
+		}
+	}
+	if len(kept) < len(objects) {
+		return collectGarbage(kept)
+	}
+	return kept
+}
+
+// rest waits until the cluster holds what is wanted, if anything is, and the writes have stopped.
+func (w *world) rest(t *testing.T, want state) (got state) {
+	t.Helper()
+	same := func() error {
+		if got = w.capture(t); want != nil && !slices.Equal(want, got) {
+			return fmt.Errorf("the cluster differs from an undisturbed run (-want +got):\n%s", cmp.Diff(strings.Join(want, "\n"), strings.Join(got, "\n")))
+		}
+		return nil
+	}
+	suite.Eventually(t, same)
+	cluster.Settle(t, "")
+	suite.Must(t, same())
+	return got
+}
+
+// reset removes all that a life has left.
+func (w *world) reset(t *testing.T) {
+	t.Helper()
+	if t.Failed() {
+		t.Logf("the cluster holds:\n%s", strings.Join(w.capture(t), "\n"))
+	}
+	suite.Eventually(t, func() error {
+		left := w.objects(t)
+		for _, obj := range left {
+			suite.Must(t, client.IgnoreNotFound(cluster.Client.Delete(t.Context(), &obj)))
+		}
+		if len(left) > 0 {
+			return fmt.Errorf("%s %s stays", left[0].GetKind(), left[0].GetName())
+		}
+		return nil
+	})
+}
