@@ -1,8 +1,10 @@
 package sources
 
 import (
+	"encoding/pem"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -13,7 +15,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/discovery"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"triptych.dev/triptych/api/v1alpha1"
+	"triptych.dev/triptych/internal/component"
 	"triptych.dev/triptych/test/registry"
 	"triptych.dev/triptych/test/suite"
 )
@@ -199,6 +204,61 @@ func TestThePolicyApplies(t *testing.T) {
 	}
 	applyPolicy(t, c.Namespace, fmt.Sprintf("{registry: {mirrors: [%q]}}", mirror.host))
 	await(t, c, stateReady, "Ready", "")
+}
+
+func TestTheSystemPolicyApplies(t *testing.T) {
+	t.Parallel()
+	const system = component.DefaultSystemNamespace
+	suite.Must(t, client.IgnoreAlreadyExists(cluster.Client.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: system}})))
+	empty, mirror := newRegistry(t), newRegistry(t)
+	mirror.push(t, "c:1", "a")
+	c := create(t, empty.host+"/c:1", underPolicy(t, rarely))
+	await(t, c, stateFailure, "Reconciling", "NotFound")
+	applyPolicy(t, system, fmt.Sprintf("{images: [%q], registry: {mirrors: [%q]}}", empty.host+"/", mirror.host))
+	await(t, c, stateReady, "Ready", "")
+}
+
+// It is not parallel, since the list binds every namespace.
+func TestTheSystemsAllowedListBindsEveryone(t *testing.T) {
+	const system = component.DefaultSystemNamespace
+	suite.Must(t, client.IgnoreAlreadyExists(cluster.Client.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: system}})))
+	r := newRegistry(t)
+	c := create(t, r.push(t, "c:1", "a"), underPolicy(t, fmt.Sprintf("{registry: {allowed: [%q]}}", r.host+"/")))
+	await(t, c, stateReady, "Ready", "")
+	applyPolicy(t, system, "{registry: {allowed: [localhost/only/]}}")
+	await(t, c, stateFailure, "Stalled", "ImageNotAllowed")
+	suite.Must(t, cluster.Client.Delete(t.Context(), &v1alpha1.UnpackPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: system, Name: "pulls"}}))
+	await(t, c, stateReady, "Ready", "")
+}
+
+func TestACARetriesAtOnce(t *testing.T) {
+	t.Parallel()
+	store := registry.Handler()
+	back, front := httptest.NewServer(store), httptest.NewTLSServer(store)
+	defer back.Close()
+	defer front.Close()
+	_, err := registry.PushCatalog(t.Context(), back.Listener.Addr().String()+"/c:1", files("a"))
+	suite.Must(t, err)
+	c := create(t, front.Listener.Addr().String()+"/c:1", underPolicy(t, "{retry: {minInterval: 1h, maxInterval: 1h}, registry: {caConfigMap: ca}}"))
+	await(t, c, stateFailure, "Reconciling", "/ca does not exist")
+	cluster.Create(t, &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: "ca"},
+		Data:       map[string]string{"ca.crt": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: front.Certificate().Raw}))},
+	})
+	await(t, c, stateReady, "Ready", "")
+	await(t, create(t, c.Spec.Image), stateFailure, "Reconciling", "TLSError")
+}
+
+func TestAConflictWithoutAnEventIsRetried(t *testing.T) {
+	t.Parallel()
+	namespace := cluster.Namespace(t)
+	path := "/apis/operators.coreos.com/v1alpha1/namespaces/" + namespace + "/catalogsources/acme/status"
+	conflicts.Store(path, true)
+	// A refusal starts no load, whose end would bring another pass.
+	await(t, create(t, "", func(c *catalogSource) { c.Namespace = namespace }), stateFailure, "Stalled", "InvalidSpec")
+	if _, unused := conflicts.Load(path); unused {
+		t.Error("no write met a conflict")
+	}
 }
 
 func TestRetryAfterOutlastsThePollInterval(t *testing.T) {

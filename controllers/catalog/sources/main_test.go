@@ -7,12 +7,14 @@ import (
 	"net/http/httptest"
 	"os"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
 	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"triptych.dev/triptych/controllers/catalog/wiring"
@@ -28,6 +30,8 @@ var (
 	// catalogs and stop belong to the running controller. Only tests that are not parallel restart it.
 	catalogs *wiring.Catalogs
 	stop     = func() {}
+	// conflicts holds the paths whose next request is answered with a conflict.
+	conflicts sync.Map
 )
 
 func TestMain(m *testing.M) {
@@ -42,7 +46,9 @@ func restart(observing string) {
 	catalogs = &wiring.Catalogs{}
 	env := wiring.Env{Options: component.DefaultOptions(), Catalogs: catalogs, Observing: observing}
 	stop = cluster.Go(func(ctx context.Context) (err error) {
-		env.Manager, err = component.NewManager(cluster.ConfigOf(component.Catalog), component.Catalog, env.Options, manager.Options{Scheme: cluster.Client.Scheme()})
+		config := rest.CopyConfig(cluster.ConfigOf(component.Catalog))
+		config.Wrap(injectConflicts)
+		env.Manager, err = component.NewManager(config, component.Catalog, env.Options, manager.Options{Scheme: cluster.Client.Scheme()})
 		if err == nil {
 			err = Setup(env)
 		}
@@ -51,6 +57,17 @@ func restart(observing string) {
 		}
 		return env.Manager.Start(ctx)
 	})
+}
+
+type conflicting struct{ next http.RoundTripper }
+
+func injectConflicts(next http.RoundTripper) http.RoundTripper { return conflicting{next} }
+
+func (c conflicting) RoundTrip(req *http.Request) (*http.Response, error) {
+	if _, found := conflicts.LoadAndDelete(req.URL.Path); found {
+		return &http.Response{StatusCode: http.StatusConflict, Header: http.Header{}, Body: http.NoBody, Request: req}, nil
+	}
+	return c.next.RoundTrip(req)
 }
 
 // testRegistry can be made to misbehave towards the controller, while tests push to it by a second port.
