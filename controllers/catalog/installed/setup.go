@@ -6,6 +6,7 @@ import (
 
 	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
 	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -57,8 +58,12 @@ func namespaces(names ...string) (requests []reconcile.Request) {
 // subscribers returns the namespaces that have a Subscription to the catalog.
 func (r *reconciler) subscribers(ctx context.Context, catalog types.NamespacedName) (requests []reconcile.Request) {
 	var subscriptions operatorsv1alpha1.SubscriptionList
+	seenFrom := catalog.Namespace
+	if seenFrom == r.env.GlobalCatalogNamespace {
+		seenFrom = metav1.NamespaceAll
+	}
 	// A cache fails to list only while it starts or stops, and starting brings a pass for every namespace.
-	_ = r.cache.List(ctx, &subscriptions, client.UnsafeDisableDeepCopy)
+	_ = r.cache.List(ctx, &subscriptions, client.InNamespace(seenFrom), client.UnsafeDisableDeepCopy)
 	for i := range subscriptions.Items {
 		if sub := &subscriptions.Items[i]; sub.Spec != nil && catalogOf(sub) == catalog {
 			requests = append(requests, namespaces(sub.Namespace)...)

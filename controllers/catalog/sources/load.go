@@ -5,10 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"runtime"
-	"sync"
 	"time"
-	"weak"
 
 	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
 	"k8s.io/apimachinery/pkg/types"
@@ -100,11 +97,9 @@ func (r *reconciler) fromImage(ctx context.Context, want wanted, previous conten
 	c := content{origin: want.origin, source: img.Reference.Pinned(img.Digest)}
 	// Opening has shown the right to read this repository by these routes, and no other.
 	key := fmt.Sprintf("%q %q %q", c.source, want.dir, want.access.Options.Mirrors)
-	if c.index = r.shared.get(key); c.index == nil {
-		if c.index, err = load.Image(ctx, img, want.dir); err != nil {
-			return content{}, pullFailure(want, c.source, err)
-		}
-		c.index = r.shared.put(key, c.index)
+	c.index, err = r.shared.get(ctx, key, func() (*index.Index, error) { return load.Image(ctx, img, want.dir) })
+	if err != nil {
+		return content{}, pullFailure(want, c.source, err)
 	}
 	return c, nil
 }
@@ -122,39 +117,4 @@ func pullFailure(want wanted, source string, err error) *failure {
 		f.reason, f.message = string(image.Timeout), fmt.Sprintf("image %s was not read within %s; raise the timeout in an UnpackPolicy", want.image, want.timeout)
 	}
 	return f
-}
-
-// sharedIndexes lets CatalogSources with the same image share one copy of its content, for as long as any of them holds it.
-type sharedIndexes struct {
-	mu      sync.Mutex
-	indexes map[string]weak.Pointer[index.Index]
-}
-
-func (s *sharedIndexes) get(key string) *index.Index {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.indexes[key].Value()
-}
-
-// put returns idx, or the copy that another load has made meanwhile.
-func (s *sharedIndexes) put(key string, idx *index.Index) *index.Index {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if other := s.indexes[key].Value(); other != nil {
-		return other
-	}
-	if s.indexes == nil {
-		s.indexes = map[string]weak.Pointer[index.Index]{}
-	}
-	s.indexes[key] = weak.Make(idx)
-	runtime.AddCleanup(idx, s.drop, key)
-	return idx
-}
-
-func (s *sharedIndexes) drop(key string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.indexes[key].Value() == nil {
-		delete(s.indexes, key)
-	}
 }

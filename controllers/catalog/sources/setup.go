@@ -5,6 +5,7 @@ import (
 	"context"
 
 	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/util/workqueue"
@@ -63,12 +64,14 @@ func (r *reconciler) start(ctx context.Context, queue workqueue.TypedRateLimitin
 // governedBy returns the catalogs that a policy may apply to.
 func (r *reconciler) governedBy(ctx context.Context, policy client.Object) (requests []reconcile.Request) {
 	var catalogs operatorsv1alpha1.CatalogSourceList
+	scope := policy.GetNamespace()
+	if scope == r.env.SystemNamespace {
+		scope = metav1.NamespaceAll
+	}
 	// A cache fails to list only while it starts or stops, and starting brings a pass for every catalog.
-	_ = r.env.Manager.GetCache().List(ctx, &catalogs, client.UnsafeDisableDeepCopy)
+	_ = r.env.Manager.GetCache().List(ctx, &catalogs, client.InNamespace(scope), client.UnsafeDisableDeepCopy)
 	for i := range catalogs.Items {
-		if catalog := &catalogs.Items[i]; policy.GetNamespace() == catalog.Namespace || policy.GetNamespace() == r.env.SystemNamespace {
-			requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(catalog)})
-		}
+		requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(&catalogs.Items[i])})
 	}
 	return requests
 }

@@ -3,6 +3,7 @@ package sources
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -63,13 +64,17 @@ func (r *reconciler) wanted(ctx context.Context, catalog *operatorsv1alpha1.Cata
 		return w, nil
 	}
 
-	var policies v1alpha1.UnpackPolicyList
-	if err := r.env.Manager.GetCache().List(ctx, &policies, client.UnsafeDisableDeepCopy); err != nil {
-		return w, err
+	var policies []v1alpha1.UnpackPolicy
+	for _, namespace := range slices.Compact([]string{catalog.Namespace, r.env.SystemNamespace}) {
+		var list v1alpha1.UnpackPolicyList
+		if err := r.env.Manager.GetCache().List(ctx, &list, client.InNamespace(namespace), client.UnsafeDisableDeepCopy); err != nil {
+			return w, err
+		}
+		policies = append(policies, list.Items...)
 	}
 	settings := policy.Resolve(policy.Inputs{
 		Image: w.image, RequestNamespace: catalog.Namespace, ContentNamespace: catalog.Namespace,
-		SystemNamespace: r.env.SystemNamespace, Policies: policies.Items,
+		SystemNamespace: r.env.SystemNamespace, Policies: policies,
 	})
 	if err := settings.Allowed(); err != nil {
 		w.refusal = &failure{reason: reasonNotAllowed, olmReason: operatorsv1alpha1.CatalogSourceSpecInvalidError, message: err.Error()}
