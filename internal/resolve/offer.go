@@ -52,12 +52,7 @@ func (u *universe) offer(s *slot) {
 func (u *universe) follow(sub *Subscription) ([]followed, *Failure) {
 	c := u.bySource[sub.Catalog]
 	if c == nil {
-		var names []string
-		for _, other := range u.catalogs {
-			names = append(names, other.Source.String())
-		}
-		return nil, failf(Unsatisfiable, "CatalogSource %s does not exist or is not visible from this namespace; %s.",
-			sub.Catalog, suggest(sub.Catalog.String(), names, "create it, or correct spec.source and spec.sourceNamespace"))
+		return nil, failf(Unsatisfiable, "CatalogSource %s does not exist or is not visible from this namespace; %s.", sub.Catalog, u.suggestCatalog(sub))
 	}
 	if c.Index == nil {
 		return nil, c.unavailable("")
@@ -65,8 +60,7 @@ func (u *universe) follow(sub *Subscription) ([]followed, *Failure) {
 	pkg := c.Index.Packages[sub.Package]
 	switch {
 	case pkg == nil:
-		return nil, failf(Unsatisfiable, "Catalog %s has no package %q; %s.", c, sub.Package,
-			suggest(sub.Package, slices.Collect(maps.Keys(c.Index.Packages)), "`catalog search` lists those that it has"))
+		return nil, failf(Unsatisfiable, "Catalog %s has no package %q; %s.", c, sub.Package, u.suggestPackage(c, sub.Package))
 	case pkg.Problem != "":
 		return nil, failf(Prevented, "Package %s is malformed in catalog %s (%s); the catalog's publisher has to correct it.", pkg.Name, c, pkg.Problem)
 	}
@@ -88,6 +82,35 @@ func (u *universe) follow(sub *Subscription) ([]followed, *Failure) {
 		}
 	}
 	return channels, nil
+}
+
+// suggestCatalog prefers the catalogs that have the package, since a Subscription copied from
+// another kind of cluster names a catalog that is nothing like any here.
+func (u *universe) suggestCatalog(sub *Subscription) string {
+	if others := u.catalogsWith(sub.Package); len(others) > 0 {
+		return "try " + list(others, "or")
+	}
+	var names []string
+	for _, c := range u.catalogs {
+		names = append(names, c.String())
+	}
+	return suggest(sub.Catalog.String(), names, "create it, or correct spec.source and spec.sourceNamespace")
+}
+
+func (u *universe) suggestPackage(c *catalog, name string) string {
+	if others := u.catalogsWith(name); len(others) > 0 {
+		return "try catalog " + list(others, "or")
+	}
+	return suggest(name, slices.Collect(maps.Keys(c.Index.Packages)), "`catalog search` lists those that it has")
+}
+
+func (u *universe) catalogsWith(pkg string) (names []string) {
+	for _, c := range u.catalogs {
+		if c.Index != nil && c.Index.Packages[pkg] != nil {
+			names = append(names, c.String())
+		}
+	}
+	return names
 }
 
 func (s *slot) candidates(g *Graph, pin Pin) []*index.Bundle {

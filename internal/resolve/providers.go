@@ -96,10 +96,11 @@ func (u *universe) freeProviders(want need) []*node {
 }
 
 func (u *universe) search(c *catalog, r *requirement) []*node {
-	if r.only.kind == claimPackage && u.taken[r.only.name] != nil {
-		return nil
-	}
 	if c.Index == nil {
+		// A package that is taken can change only through its own Subscription's catalog.
+		if s := u.taken[r.only.name]; r.only.kind == claimPackage && s != nil && (s.sub == nil || s.sub.Catalog != c.Source) {
+			return nil
+		}
 		return []*node{{unknown: true, catalog: c}}
 	}
 	var found []*node
