@@ -61,6 +61,32 @@ func TestARestartRepairsAHalfMadePlanAndWritesNothingElse(t *testing.T) {
 	}
 }
 
+func TestARestartWithTheRegistryDownStopsOnlyNewPlans(t *testing.T) {
+	tm := newTeam(t, op("a", "1.0.0"), op("a", "2.0.0"), op("b", "1.0.0"))
+	a, b := tm.subscribe("a", startingAt("a.v1.0.0"), manual), tm.subscribe("b")
+	tm.approve(tm.waitingPlan(a, "a.v1.0.0"))
+	plan := tm.waitingPlan(a, "a.v2.0.0")
+	tm.runs(b, "b.v1.0.0")
+	without(component.Catalog, func() {
+		cluster.Edit(t, tm.source, func() { tm.source.Spec.Image = host + "/no/such:catalog" })
+	})
+	for _, s := range []*subscription{a, b} {
+		tm.shows(s, "ResolutionFailed=True ErrorPreventedResolution", "/no/such")
+		if !holds(s, "Ready") {
+			t.Error(describe(s))
+		}
+	}
+	if kept := tm.waitingPlan(a, "a.v2.0.0"); kept.UID != plan.UID {
+		t.Errorf("plan %s gave way to %s", plan.Name, kept.Name)
+	}
+	tm.approve(plan)
+	tm.shows(a, "Ready=True InstallSucceeded", "a.v2.0.0")
+	tm.serve()
+	tm.runs(a, "a.v2.0.0")
+	tm.runs(b, "b.v1.0.0")
+	tm.hasPlans("a.v1.0.0", "a.v2.0.0", "b.v1.0.0")
+}
+
 // It is not parallel, since every namespace sees a global catalog.
 func TestGlobalCatalogsCanBeExcluded(t *testing.T) {
 	tm := newTeam(t, op("a", "1.0.0"))
