@@ -19,7 +19,7 @@ import (
 const (
 	LabelWebhook         = "olm.webhook-description-generate-name"
 	labelWebhookHash     = "olm.webhook-description-hash"
-	labelPermissionsHash = "olm.permissions.hash"
+	LabelPermissionsHash = "olm.permissions.hash"
 	labelDeploymentHash  = "olm.deployment-spec-hash"
 )
 

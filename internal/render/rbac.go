@@ -84,10 +84,10 @@ func (in Input) targetPermissions() []Object {
 }
 
 func grant(csv *operatorsv1alpha1.ClusterServiceVersion, namespace, name string, p permission) []Object {
-	r := role(namespace, name, p.Rules, map[string]string{labelPermissionsHash: base62(encode(p.Rules))})
+	r := role(namespace, name, p.Rules, map[string]string{LabelPermissionsHash: base62(encode(p.Rules))})
 	ref, subjects := roleRef(r.Kind, name), subjects(csv.Namespace, p.ServiceAccountName)
 	b := binding(namespace, name, ref, subjects)
-	b.Labels = map[string]string{labelPermissionsHash: base62(encode(struct {
+	b.Labels = map[string]string{LabelPermissionsHash: base62(encode(struct {
 		RoleRef  rbacv1.RoleRef
 		Subjects []rbacv1.Subject
 	}{ref, subjects}))}

@@ -245,6 +245,23 @@ func TestRBACFollowsTheTargets(t *testing.T) {
 	s.mustLack(fixture.CSV(first, csv.Name))
 }
 
+func TestRBACLeavesTheLastTarget(t *testing.T) {
+	s := parallelSite(t)
+	target := &corev1.Namespace{ObjectMeta: fixture.Meta("", cluster.Namespace(t))}
+	cluster.Edit(t, target, func() { target.Labels["site"] = s.ns })
+	s.group.Spec.TargetNamespaces, s.group.Spec.Selector = nil, &metav1.LabelSelector{MatchLabels: map[string]string{"site": s.ns}}
+	s.install(s.bundle(1, nil))
+	s.awaitAccess(true, target.Name, "configmaps")
+
+	cluster.Edit(t, target, func() { delete(target.Labels, "site") })
+	s.await(1, failed, "NoTargetNamespaces")
+	s.awaitAccess(false, target.Name, "configmaps")
+	s.awaitAccess(true, s.ns, "configmaps")
+
+	cluster.Edit(t, target, func() { target.Labels["site"] = s.ns })
+	s.awaitAccess(true, target.Name, "configmaps")
+}
+
 func TestGroupProblemsFailTheCSVUntilFixed(t *testing.T) {
 	s := parallelSite(t)
 	csv := s.byHand(s.bundle(1, func(csv *csvSpec) {

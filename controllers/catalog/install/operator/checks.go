@@ -36,7 +36,7 @@ func (p *pass) checkGroup(ctx context.Context) (*lifecycle.Verdict, error) {
 		return unchanged, nil
 	}
 	if problem := opgroup.Supports(csv, group); problem != nil {
-		return lifecycle.Failed(problem.Reason, problem.Message), nil
+		return lifecycle.Failed(problem.Reason, problem.Message), p.leaveFormerTargets(ctx)
 	}
 	var all operatorsv1.OperatorGroupList
 	if err := p.client.List(ctx, &all, client.UnsafeDisableDeepCopy); err != nil {
@@ -53,6 +53,18 @@ func (p *pass) checkGroup(ctx context.Context) (*lifecycle.Verdict, error) {
 		err = p.store.Remove(ctx, p.key, running)
 	}
 	return lifecycle.Failed(problem.Reason, problem.Message), err
+}
+
+// leaveFormerTargets revokes the RBAC in namespaces that have left the group, for a CSV that cannot run under its new targets.
+func (p *pass) leaveFormerTargets(ctx context.Context) error {
+	group := p.namespace.Group
+	if opgroup.IsGlobal(group) {
+		return nil
+	}
+	return p.store.Remove(ctx, p.key, slices.DeleteFunc(p.store.Owned(p.key), func(h objects.Held) bool {
+		return h.Live.GetLabels()[render.LabelPermissionsHash] == "" ||
+			h.Namespace == "" || h.Namespace == p.csv.Namespace || slices.Contains(group.Status.Namespaces, h.Namespace)
+	}))
 }
 
 func (p *pass) checkSpec(context.Context) (*lifecycle.Verdict, error) {
