@@ -12,6 +12,7 @@ import (
 	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
 	operatorsv2 "github.com/operator-framework/api/pkg/operators/v2"
 
+	"triptych.dev/triptych/api/v1alpha1"
 	"triptych.dev/triptych/internal/claim"
 	"triptych.dev/triptych/internal/olm"
 	"triptych.dev/triptych/internal/opcondition"
@@ -138,6 +139,11 @@ func SubscriptionOf(csv *olm.CSV, subscriptions []operatorsv1alpha1.Subscription
 		}
 	}
 	return best
+}
+
+// Uninstalls reports whether deleting a Subscription, which may be nil, removes its operator.
+func Uninstalls(sub *operatorsv1alpha1.Subscription) bool {
+	return sub != nil && sub.Annotations[v1alpha1.AnnotationOnDelete] == v1alpha1.OnDeleteUninstall
 }
 
 func packageOf(csv *olm.CSV) string {

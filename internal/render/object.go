@@ -28,6 +28,9 @@ const (
 	AnnotationShipped = AnnotationPrefix + "shipped"
 	// AnnotationUnpack, on a CSV, names the BundleUnpack that holds its bundle.
 	AnnotationUnpack = AnnotationPrefix + "bundle-unpack"
+	// AnnotationUninstallWith, on a CSV, names the Subscription whose deletion uninstalls it.
+	// It does the work of a finalizer, without ever holding up a deletion.
+	AnnotationUninstallWith = AnnotationPrefix + "uninstall-with"
 )
 
 // Stage orders the writes. Objects of one stage are written side by side.

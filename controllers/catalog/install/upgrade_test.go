@@ -238,3 +238,18 @@ func TestACRDCanPassToADependency(t *testing.T) {
 	cluster.AwaitGone(t, old)
 	until(s, fixture.CSV(s.ns, heir.CSVName()), "the heir to succeed", func(csv *olm.CSV) bool { return csv.Status.Phase == succeeded })
 }
+
+func TestACSVIsCreatedKnowingThatItGoesWithItsSubscription(t *testing.T) {
+	s := parallelSite(t)
+	s.publish(s.ns, s.bundle(1, nil))
+	s.sub.Annotations[v1alpha1.AnnotationOnDelete] = v1alpha1.OnDeleteUninstall
+	s.start()
+	csv := s.await(1, succeeded, "")
+	for _, w := range s.writes() {
+		if w.Verb == "patch" && w.Resource == "clusterserviceversions" {
+			t.Errorf("it took a second write: %s", w)
+		}
+	}
+	s.remove(s.sub)
+	cluster.AwaitGone(t, csv)
+}

@@ -10,26 +10,17 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"triptych.dev/triptych/api/v1alpha1"
 	"triptych.dev/triptych/internal/lifecycle"
 	"triptych.dev/triptych/internal/olm"
 	"triptych.dev/triptych/internal/opgroup"
 	"triptych.dev/triptych/internal/render"
 )
 
-// annotationUninstallWith, on a CSV, names the Subscription whose deletion uninstalls it.
-// It does the work of a finalizer, without ever holding up a deletion.
-const annotationUninstallWith = render.AnnotationPrefix + "uninstall-with"
-
 // olmFinalizer is on the CSVs that OLM has seen. With OLM gone nobody else would remove it.
 const olmFinalizer = "operators.coreos.com/csv-cleanup"
 
-func uninstalls(sub *operatorsv1alpha1.Subscription) bool {
-	return sub.Annotations[v1alpha1.AnnotationOnDelete] == v1alpha1.OnDeleteUninstall
-}
-
 func uninstallWith(sub *operatorsv1alpha1.Subscription) string {
-	if uninstalls(sub) {
+	if lifecycle.Uninstalls(sub) {
 		return sub.Name
 	}
 	return ""
@@ -79,16 +70,16 @@ func (p *pass) annotate(ctx context.Context) (*lifecycle.Verdict, error) {
 			}
 		}
 	}
-	with := p.csv.Annotations[annotationUninstallWith]
+	with := p.csv.Annotations[render.AnnotationUninstallWith]
 	last, spoken := p.lastWords.Load(p.key)
 	if sub := lifecycle.SubscriptionOf(p.csv, p.namespace.Subscriptions); sub != nil {
 		with = uninstallWith(sub)
 	} else if spoken {
 		with, _ = last.(string)
 	}
-	if with != p.csv.Annotations[annotationUninstallWith] {
-		if changes[annotationUninstallWith] = nil; with != "" {
-			changes[annotationUninstallWith] = &with
+	if with != p.csv.Annotations[render.AnnotationUninstallWith] {
+		if changes[render.AnnotationUninstallWith] = nil; with != "" {
+			changes[render.AnnotationUninstallWith] = &with
 		}
 	}
 	if len(changes) > 0 || slices.Contains(p.csv.Finalizers, olmFinalizer) {
@@ -104,7 +95,7 @@ func (p *pass) annotate(ctx context.Context) (*lifecycle.Verdict, error) {
 
 // uninstall removes the operator once a Subscription that asked for it is gone.
 func (p *pass) uninstall(ctx context.Context) (*lifecycle.Verdict, error) {
-	name := p.csv.Annotations[annotationUninstallWith]
+	name := p.csv.Annotations[render.AnnotationUninstallWith]
 	if name == "" || slices.ContainsFunc(p.namespace.Subscriptions, func(s operatorsv1alpha1.Subscription) bool { return s.Name == name }) {
 		return nil, nil
 	}

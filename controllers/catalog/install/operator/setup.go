@@ -136,7 +136,7 @@ var subscriptionMatters = predicate.Funcs{
 	UpdateFunc: func(e event.UpdateEvent) bool {
 		before, _ := e.ObjectOld.(*operatorsv1alpha1.Subscription)
 		after, _ := e.ObjectNew.(*operatorsv1alpha1.Subscription)
-		return before.Generation != after.Generation || uninstalls(before) != uninstalls(after) || before.UID != after.UID ||
+		return before.Generation != after.Generation || lifecycle.Uninstalls(before) != lifecycle.Uninstalls(after) || before.UID != after.UID ||
 			before.Status.InstalledCSV != after.Status.InstalledCSV || before.Status.CurrentCSV != after.Status.CurrentCSV
 	},
 	DeleteFunc: func(event.DeleteEvent) bool { return false },
@@ -146,7 +146,7 @@ func (r *reconciler) subscribed(ctx context.Context, obj client.Object) []reconc
 	sub, _ := obj.(*operatorsv1alpha1.Subscription)
 	only := []operatorsv1alpha1.Subscription{*sub}
 	return r.matching(ctx, sub.Namespace, func(csv *olm.CSV) bool {
-		return csv.Annotations[annotationUninstallWith] == sub.Name || lifecycle.SubscriptionOf(csv, only) != nil
+		return csv.Annotations[render.AnnotationUninstallWith] == sub.Name || lifecycle.SubscriptionOf(csv, only) != nil
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"triptych.dev/triptych/controllers/catalog/install/objects"
+	"triptych.dev/triptych/internal/lifecycle"
 	"triptych.dev/triptych/internal/render"
 )
 
@@ -51,7 +52,12 @@ func (p *pass) write(ctx context.Context) (*outcome, error) {
 func isCRD(c *objects.Change) bool { return c.Kind == render.CRD }
 
 func (p *pass) createCSV(ctx context.Context, in *install, dryRun ...string) error {
-	err := in.writer.Client(render.AsAccount).Create(ctx, in.csv.DeepCopy(), &client.CreateOptions{DryRun: dryRun})
+	csv := in.csv.DeepCopy()
+	// The Subscription may be gone before the CSV's controller sees either.
+	if sub := lifecycle.SubscriptionOf(csv, p.namespace.Subscriptions); lifecycle.Uninstalls(sub) {
+		csv.Annotations[render.AnnotationUninstallWith] = sub.Name
+	}
+	err := in.writer.Client(render.AsAccount).Create(ctx, csv, &client.CreateOptions{DryRun: dryRun})
 	return objects.Explain("ClusterServiceVersion "+in.csv.Name, client.IgnoreAlreadyExists(err))
 }
 
