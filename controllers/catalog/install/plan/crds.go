@@ -102,7 +102,7 @@ func (p *pass) checkCRD(ctx context.Context, in *install, c *objects.Change) (sa
 		return false, fmt.Errorf("checking the change to %s: %w", c.Key, err)
 	}
 	for _, warning := range verdict.Warnings {
-		log.FromContext(ctx).Info("the new conversion webhook must cope with this", "crd", c.Name, "warning", warning)
+		log.FromContext(ctx).Info("a CRD change affects an existing object", "crd", c.Name, "warning", warning)
 	}
 	if verdict.Safe() {
 		return false, nil
