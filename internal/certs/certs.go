@@ -20,7 +20,7 @@ const (
 	KeyCA = "olmCAKey"
 	// KeyPreviousCA holds the CAs that were in use when the certificate was issued.
 	KeyPreviousCA = "previous-ca.crt"
-	// AnnotationHash, on the Secret and the pod template, rolls the pods when the CA changes.
+	// AnnotationHash is on the Secret and the pod template, and rolls the pods when the CA changes.
 	AnnotationHash = "olmcahash"
 
 	// Lifetime is how long a new certificate lasts.

@@ -57,7 +57,8 @@ func (b *blockReader) plainLine() []byte {
 
 // plain reads an unquoted scalar, which goes on over lines that are indented further than parent.
 func (b *blockReader) plain(parent int) []byte {
-	text := append(b.scratch[:0], b.plainLine()...)
+	text := b.scratch[:0]
+	text = append(text, b.plainLine()...)
 	for b.at(b.pos) == '\n' {
 		breaks := 0
 		for b.newLine() {

@@ -43,7 +43,7 @@ func Explain(object string, err error) error {
 
 // explain is Explain for a change. What is refused of an existing object may be due to its state, which can change.
 func (c *Change) explain(err error) error {
-	err = Explain(c.Key.String(), err)
+	err = Explain(c.String(), err)
 	if refusal, ok := AsRefusal(err); ok && c.Live != nil {
 		refusal.Lasting = false
 	}

@@ -38,7 +38,7 @@ func (s *Store) Remove(ctx context.Context, csv types.NamespacedName, held []Hel
 		waves[h.Kind.Removal] = append(waves[h.Kind.Removal], h)
 	}
 	for _, wave := range slices.Sorted(maps.Keys(waves)) {
-		err := each(waves[wave], func(h Held) error { return Explain(h.Key.String(), client.IgnoreNotFound(s.release(ctx, owner, h))) })
+		err := each(waves[wave], func(h Held) error { return Explain(h.String(), client.IgnoreNotFound(s.release(ctx, owner, h))) })
 		if err != nil {
 			return err
 		}

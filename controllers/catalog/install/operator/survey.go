@@ -70,7 +70,7 @@ func isShipped(live interface{ GetAnnotations() map[string]string }) bool {
 func (p *pass) checkRights(ctx context.Context) (_ *lifecycle.Verdict, err error) {
 	if conflicts := objects.Conflicts(p.changes); conflicts != nil {
 		p.poll()
-		return lifecycle.Failed(operatorsv1alpha1.CSVReasonOwnerConflict, conflicts.Message), nil
+		return lifecycle.Failed(operatorsv1alpha1.CSVReasonOwnerConflict, conflicts.Message), nil //nolint:nilerr // The conflict is the verdict.
 	}
 	if p.namespace.Group.Spec.ServiceAccountName == "" {
 		return nil, nil
