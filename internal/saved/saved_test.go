@@ -110,7 +110,7 @@ func TestDirectories(t *testing.T) {
 		"loose files":           {files{"a.YML": csv("a", "4.9"), "sub/b.yaml": csv("b", ""), "ci.yaml": "x: 1", "README": "{", ".git/c.yaml": "{"}, "2: a=4.9"},
 		"odd but readable":      {files{"a.yaml": csv("a", "4.9") + "  creationTimestamp: 2025-01-01 00:00:00\n  labels:\n"}, "1: a=4.9"},
 		"a misspelt kind":       {files{"a.yaml": listOf(strings.Replace(csv("a", "4.9"), "ClusterS", "Clusters", 1), "{metadata: {name: b}, spec: {install: {strategy: deployment}}}")}, "2: a=4.9"},
-		"annotations not a map": {files{"a.yaml": csv("a", "") + "  annotations: [x]\n"}, "line 1: metadata.annotations: found array"},
+		"annotations not a map": {files{"a.yaml": csv("a", "") + "  annotations: [x]\n"}, "line 6: metadata.annotations: found array"},
 		"an empty cluster":      {files{"a.yaml": "apiVersion: v1\nitems: []\nkind: List\n"}, "0:"},
 		"a bundle's annotation": {bundle("4.10", ""), "1: w=4.10"},
 		"a bundle's metadata":   {bundle("", property+"4.10"), "1: w=4.10"},
