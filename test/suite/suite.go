@@ -8,10 +8,12 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 
 	"github.com/go-logr/logr"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -88,8 +90,23 @@ func (c *Cluster) denials() error {
 	for _, r := range requests {
 		if key := r.User + r.Verb + r.Resource; r.Denied && r.As == "" && !seen[key] {
 			seen[key] = true
-			err = errors.Join(err, fmt.Errorf("an RBAC marker is missing: %s", r))
+			err = errors.Join(err, c.confirmDenial(r))
 		}
 	}
 	return err
+}
+
+// confirmDenial asks again, since an API server that has just restarted denies everything until it has read the roles.
+func (c *Cluster) confirmDenial(r controlplane.Request) error {
+	resource, subresource, _ := strings.Cut(r.Resource, "/")
+	review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+		User: r.User,
+		ResourceAttributes: &authorizationv1.ResourceAttributes{
+			Verb: r.Verb, Group: r.Group, Resource: resource, Subresource: subresource, Namespace: r.Namespace, Name: r.Name,
+		},
+	}}
+	if err := c.Client.Create(context.Background(), review); err != nil || review.Status.Allowed {
+		return err
+	}
+	return fmt.Errorf("an RBAC marker is missing: %s", r)
 }
