@@ -18,12 +18,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-logr/logr"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilrand "k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"triptych.dev/triptych/internal/component"
 	"triptych.dev/triptych/test/controlplane"
@@ -55,6 +57,7 @@ type bench struct {
 
 func connect(b *testing.B) *bench {
 	b.Helper()
+	log.SetLogger(logr.Discard())
 	suite.Patience = 15 * time.Minute
 	host := os.Getenv("REGISTRY")
 	if host == "" {
@@ -160,9 +163,9 @@ func (b *bench) writes(since int64) []controlplane.Request {
 	f, err := os.Open(*auditLog)
 	b.must(err)
 	defer f.Close()
-	log, err := io.ReadAll(io.NewSectionReader(f, since, b.mark()-since))
+	lines, err := io.ReadAll(io.NewSectionReader(f, since, b.mark()-since))
 	b.must(err)
-	requests, err := controlplane.ParseAudit(log)
+	requests, err := controlplane.ParseAudit(lines)
 	b.must(err)
 	return slices.DeleteFunc(requests, func(r controlplane.Request) bool {
 		return !r.IsWrite() || !slices.ContainsFunc(productNamespaces, func(ns string) bool { return strings.HasPrefix(r.User, "system:serviceaccount:"+ns+":") })
