@@ -65,6 +65,14 @@ func roleName(csv *operatorsv1alpha1.ClusterServiceVersion, p permission) string
 	return hashedName(csv.Name+"-"+p.ServiceAccountName, roleIdentity{Name: csv.Name, Permission: p})
 }
 
+// IsGlobalGrant reports whether a cluster-scoped role or binding of this name extends the CSV's namespaced rules to all namespaces.
+func IsGlobalGrant(csv *operatorsv1alpha1.ClusterServiceVersion, name string) bool {
+	// A binding may have its fallback name, which has a suffix.
+	return slices.ContainsFunc(csv.Spec.InstallStrategy.StrategySpec.Permissions, func(p permission) bool {
+		return strings.HasPrefix(name, roleName(csv, p))
+	})
+}
+
 // targetPermissions repeats the namespaced rules in each target, or once for the whole cluster.
 func (in Input) targetPermissions() []Object {
 	var objects []Object

@@ -262,6 +262,22 @@ func TestRBACLeavesTheLastTarget(t *testing.T) {
 	s.awaitAccess(true, target.Name, "configmaps")
 }
 
+func TestRBACLeavesAllNamespacesWithTheGroup(t *testing.T) {
+	s := parallelSite(t)
+	s.group = fixture.Group(s.ns)
+	s.install(s.bundle(1, func(csv *csvSpec) { csv.Spec.InstallModes = csv.Spec.InstallModes[3:] }))
+	s.awaitAccess(true, "default", "configmaps")
+
+	cluster.Edit(t, s.group, func() { s.group.Spec.TargetNamespaces = []string{s.ns} })
+	s.await(1, failed, "UnsupportedOperatorGroup")
+	s.awaitAccess(false, "default", "configmaps")
+	s.awaitAccess(true, s.ns, "configmaps")
+	s.awaitAccess(true, "", "nodes")
+
+	cluster.Edit(t, s.group, func() { s.group.Spec.TargetNamespaces = nil })
+	s.awaitAccess(true, "default", "configmaps")
+}
+
 func TestGroupProblemsFailTheCSVUntilFixed(t *testing.T) {
 	s := parallelSite(t)
 	csv := s.byHand(s.bundle(1, func(csv *csvSpec) {

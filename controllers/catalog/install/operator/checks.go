@@ -62,8 +62,13 @@ func (p *pass) leaveFormerTargets(ctx context.Context) error {
 		return nil
 	}
 	return p.store.Remove(ctx, p.key, slices.DeleteFunc(p.store.Owned(p.key), func(h objects.Held) bool {
-		return h.Live.GetLabels()[render.LabelPermissionsHash] == "" ||
-			h.Namespace == "" || h.Namespace == p.csv.Namespace || slices.Contains(group.Status.Namespaces, h.Namespace)
+		if h.Live.GetLabels()[render.LabelPermissionsHash] == "" {
+			return true
+		}
+		if h.Namespace == "" {
+			return !render.IsGlobalGrant(&p.csv.ClusterServiceVersion, h.Name)
+		}
+		return h.Namespace == p.csv.Namespace || slices.Contains(group.Status.Namespaces, h.Namespace)
 	}))
 }
 
