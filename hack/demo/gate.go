@@ -30,7 +30,8 @@ func (d *demo) showGate(ctx context.Context, op *v1alpha1.InstalledOperator) err
 		}
 	}
 	gate := &v1alpha1.UpgradeGate{ObjectMeta: fixture.Meta("", v1alpha1.ClusterGateName)}
-	spec := fmt.Appendf(nil, `{"apiVersion":%q,"kind":"UpgradeGate","spec":{"platform":"OpenShift","currentVersion":%q}}`, v1alpha1.GroupVersion, release)
+	spec := fmt.Appendf(nil, `{apiVersion: %q, kind: UpgradeGate, metadata: {name: %q}, spec: {platform: OpenShift, currentVersion: %q}}`,
+		v1alpha1.GroupVersion, gate.Name, release)
 	if err := d.Client.Patch(ctx, gate, client.RawPatch(types.ApplyPatchType, spec), client.FieldOwner("demo")); err != nil {
 		return err
 	}

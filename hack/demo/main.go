@@ -37,6 +37,9 @@ func main() {
 	}
 }
 
+// newCRDDelay is for how long the API server holds back creates after it has established their CRD.
+const newCRDDelay = 5 * time.Second
+
 // demo is one run.
 type demo struct {
 	*controlplane.ControlPlane
@@ -83,6 +86,8 @@ func run(interrupt context.Context, dir string, keep bool) (err error) {
 	go func() { fail(d.RunStandIn(ctx)) }()
 	d.say("demo", "there are no nodes: a stand-in reports Deployments as available, and no pod runs")
 	defer fail(nil)
+	time.Sleep(newCRDDelay)
+	d.say("demo", "waited until the API server takes objects of the new CRDs without delay")
 
 	if err = d.show(ctx); keep && interrupt.Err() == nil {
 		d.linger(interrupt, err)
