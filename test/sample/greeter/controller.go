@@ -23,6 +23,9 @@ func (o *operator) greetings() dynamic.NamespaceableResourceInterface {
 	return o.client.Resource(schema.GroupVersionResource{Group: o.group, Version: "v1", Resource: "greetings"})
 }
 
+// resyncSeconds ends each watch. It mends what the previous version's pod wrote last during a rollout.
+const resyncSeconds int64 = 3
+
 // watch starts over after any error. A new watch begins with every existing object, so that is also the retry.
 func (o *operator) watch(ctx context.Context, namespace string) {
 	for ctx.Err() == nil {
@@ -35,7 +38,7 @@ func (o *operator) watch(ctx context.Context, namespace string) {
 
 func (o *operator) follow(ctx context.Context, namespace string) error {
 	// Starting from "0" does not wait for the API server's cache to catch up, which an older etcd never reports.
-	w, err := o.greetings().Namespace(namespace).Watch(ctx, metav1.ListOptions{ResourceVersion: "0"})
+	w, err := o.greetings().Namespace(namespace).Watch(ctx, metav1.ListOptions{ResourceVersion: "0", TimeoutSeconds: new(resyncSeconds)})
 	if err != nil {
 		return err
 	}
@@ -62,14 +65,14 @@ func (o *operator) greet(ctx context.Context, greeting *unstructured.Unstructure
 	}
 	name, _, _ := unstructured.NestedString(greeting.Object, "spec", "name")
 	message := fmt.Sprintf("%s, %s, from %s", o.salutation, name, ns.GetName())
-	if said, _, _ := unstructured.NestedString(greeting.Object, "status", "message"); said == message {
-		return nil
-	}
 	card := fmt.Appendf(nil, `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":%q},"data":{"message":%q}}`, greeting.GetName(), message)
 	_, err = o.client.Resource(configMaps).Namespace(ns.GetName()).
 		Patch(ctx, greeting.GetName(), types.ApplyPatchType, card, metav1.PatchOptions{FieldManager: "greeter"})
 	if err != nil {
 		return err
+	}
+	if said, _, _ := unstructured.NestedString(greeting.Object, "status", "message"); said == message {
+		return nil
 	}
 	status := fmt.Appendf(nil, `{"status":{"message":%q}}`, message)
 	_, err = o.greetings().Namespace(ns.GetName()).
