@@ -4,10 +4,12 @@ package bench_test
 
 import (
 	"fmt"
+	"math"
 	"net/http"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
@@ -25,46 +27,56 @@ const singles, together = 3, 20
 func BenchmarkInstall(tb *testing.B) {
 	b := connect(tb)
 	bundles := b.workload(singles + together)
-	for range *runs {
+	for run := range *runs {
 		catalog, source := b.publish(bundles...)
 		slices.SortFunc(catalog.Bundles, func(x, y fixture.Published) int { return strings.Compare(x.Package, y.Package) })
 
 		sites := b.sites(catalog.Bundles)
-		for _, s := range sites[:singles] {
+		for i, s := range sites[:singles] {
 			b.quiet(b.mark())
-			b.table.Add("Floor of one install (s)", b.floor(s))
+			stagger(run + i**runs)
+			b.record("Floor of one install (s)", b.floor(s))
 		}
 		b.quiet(b.mark())
-		b.table.Add("Floor of 20 at once (s)", b.floor(sites[singles:]...))
+		b.record("Floor of 20 at once (s)", b.floor(sites[singles:]...))
 		b.clear(sites)
 
 		b.restartControllers()
-		b.table.Add("CatalogSource to READY (s)", b.serve(source))
+		b.record("CatalogSource to READY (s)", b.serve(source))
 		sites = b.sites(catalog.Bundles)
 		b.createGroups(sites)
-		for _, s := range sites[:singles] {
+		for i, s := range sites[:singles] {
+			stagger(run + i**runs)
 			b.installOne(source, s)
 		}
 		start := b.mark()
-		b.table.Add("20 at once (s)", b.subscribe(source, sites[singles:]...))
-		b.table.Add("Writes for 20 at once", float64(len(b.quiet(start))))
+		b.record("20 at once (s)", b.subscribe(source, sites[singles:]...))
+		b.record("Writes for 20 at once", float64(len(b.quiet(start))))
 		controllers, catalogs := b.pods()
-		b.table.Add("Anonymous memory with 23 operators (MiB)", b.usage(slices.Concat(controllers, catalogs)).AnonymousMiB)
-		b.table.Add("CPU time of the controllers (s)", b.usage(controllers).CPU.Seconds())
+		b.record("Anonymous memory with 23 operators (MiB)", b.usage(slices.Concat(controllers, catalogs)).AnonymousMiB)
+		b.record("CPU time of the controllers (s)", b.usage(controllers).CPU.Seconds())
 		b.clear(sites)
 		b.must(b.client.Delete(b.Context(), source))
 	}
 }
 
+// stagger starts the nth single install at its own fraction of a second. The kubelet looks at its
+// containers once a second, and the wait before a sample begins on that beat, so without this every
+// sample would be a whole number of seconds.
+func stagger(n int) {
+	_, fraction := math.Modf(float64(n) * math.Phi)
+	time.Sleep(time.Duration(fraction * float64(time.Second)))
+}
+
 func (b *bench) installOne(source *operatorsv1alpha1.CatalogSource, s site) {
 	start := b.mark()
-	b.table.Add("Subscription to Succeeded (s)", b.subscribe(source, s))
+	b.record("Subscription to Succeeded (s)", b.subscribe(source, s))
 	writes, stages := b.quiet(start), b.rendered(s)
 	objects := len(slices.Concat(stages[:]...)) + 1 // The CSV is one too.
-	b.table.Add("Writes for one install", float64(len(writes)))
-	b.table.Add("Writes beyond one per object", float64(len(writes)-objects))
+	b.record("Writes for one install", float64(len(writes)))
+	b.record("Writes beyond one per object", float64(len(writes)-objects))
 	conflicts := slices.DeleteFunc(writes, func(r controlplane.Request) bool { return r.Code != http.StatusConflict })
-	b.table.Add("Conflicts in one install", float64(len(conflicts)))
+	b.record("Conflicts in one install", float64(len(conflicts)))
 }
 
 // generatedSites serves a catalog of n generated operators.
@@ -109,7 +121,7 @@ func BenchmarkLateImage(tb *testing.B) {
 		}()
 	}
 	for range sites {
-		b.table.Add("Image appears after a failed unpack, to Succeeded (s)", <-results)
+		b.record("Image appears after a failed unpack, to Succeeded (s)", <-results)
 	}
 	b.clear(sites)
 	b.must(b.client.Delete(b.Context(), source))
@@ -136,7 +148,7 @@ func BenchmarkManyNamespaces(tb *testing.B) {
 			b.createGroups([]site{s})
 			start := b.mark()
 			b.subscribe(source, s)
-			b.table.Add(measure, float64(len(b.quiet(start))))
+			b.record(measure, float64(len(b.quiet(start))))
 		}
 	}
 	install("Writes for one global operator", sites[:*runs])

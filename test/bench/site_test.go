@@ -31,12 +31,7 @@ type site struct {
 func (b *bench) sites(bundles []fixture.Published) []site {
 	var sites []site
 	for _, p := range bundles {
-		ns := b.namespace()
-		group := fixture.GroupFor(ns, p.CSV)
-		if slices.Contains(p.CSV.Spec.InstallModes, operatorsv1alpha1.InstallMode{Type: operatorsv1alpha1.InstallModeTypeOwnNamespace, Supported: true}) {
-			group = fixture.Group(ns, ns)
-		}
-		sites = append(sites, site{p, group})
+		sites = append(sites, site{p, fixture.NarrowGroupFor(b.namespace(), p.CSV)})
 	}
 	return sites
 }
@@ -136,28 +131,28 @@ func (b *bench) apply(stages [][]*unstructured.Unstructured) error {
 }
 
 // clear removes the sites, with their CRDs and other cluster-scoped objects.
+// The namespaces go last, since each CRD makes deleting one slower.
 func (b *bench) clear(sites []site) {
-	var gone []client.Object
-	remove := func(obj client.Object) {
-		b.must(client.IgnoreNotFound(b.client.Delete(b.Context(), obj)))
-		gone = append(gone, obj)
-	}
+	var subscriptions, csvs, global, namespaces []client.Object
 	for _, s := range sites {
-		remove(&corev1.Namespace{ObjectMeta: fixture.Meta("", s.group.Namespace)})
-	}
-	for _, s := range sites {
-		b.AwaitGone(b, &corev1.Namespace{ObjectMeta: fixture.Meta("", s.group.Namespace)})
-	}
-	for _, s := range sites {
+		ns := s.group.Namespace
+		subscriptions = append(subscriptions, &operatorsv1alpha1.Subscription{ObjectMeta: fixture.Meta(ns, s.Package)})
+		csvs = append(csvs, &operatorsv1alpha1.ClusterServiceVersion{ObjectMeta: fixture.Meta(ns, s.CSV.Name)})
+		namespaces = append(namespaces, &corev1.Namespace{ObjectMeta: fixture.Meta("", ns)})
 		stages := b.rendered(s)
 		for _, obj := range slices.Concat(stages[:]...) {
 			if obj.GetNamespace() == "" {
-				remove(obj)
+				global = append(global, obj)
 			}
 		}
 	}
-	for _, obj := range gone {
-		b.AwaitGone(b, obj)
+	for _, objects := range [][]client.Object{subscriptions, csvs, global, namespaces} {
+		for _, obj := range objects {
+			b.must(client.IgnoreNotFound(b.client.Delete(b.Context(), obj)))
+		}
+		for _, obj := range objects {
+			b.AwaitGone(b, obj)
+		}
 	}
 	b.quiet(b.mark())
 }

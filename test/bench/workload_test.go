@@ -5,6 +5,7 @@ package bench_test
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -51,20 +52,23 @@ func (b *bench) workload(n int) []registry.Files {
 	return bundles
 }
 
-// standsAlone leaves out what needs another operator, a further API, or a container that answers.
+// standsAlone leaves out what needs another operator, a further API, or a container that answers,
+// and a CSV that was saved from a copy, which OLM never installs.
 func standsAlone(b *bundle.Bundle) bool {
 	spec := b.CSV.Spec
 	shipped, refused := render.Shipped(b.CSV, "any", b.Objects)
 	needs := func(p olm.Property) bool {
 		return strings.HasSuffix(p.Type, ".required") || p.Type == olm.PropertyConstraint
 	}
-	unserved := func(o render.Object) bool {
-		return o.Kind.Optional || strings.Contains(string(o.Fields["spec"]), `"strategy":"Webhook"`)
-	}
-	return len(b.Warnings)+len(refused)+len(render.Servers(b.CSV))+len(spec.NativeAPIs) == 0 &&
-		len(spec.InstallStrategy.StrategySpec.DeploymentSpecs) > 0 &&
-		!slices.ContainsFunc(b.Properties, needs) && !slices.ContainsFunc(shipped, unserved)
+	converts := func(w operatorsv1alpha1.WebhookDescription) bool { return w.Type == operatorsv1alpha1.ConversionWebhook }
+	return len(refused)+len(spec.APIServiceDefinitions.Owned)+len(spec.NativeAPIs) == 0 &&
+		len(spec.InstallStrategy.StrategySpec.DeploymentSpecs) > 0 && !b.CSV.IsCopied() &&
+		!slices.ContainsFunc(b.Properties, needs) && !slices.ContainsFunc(spec.WebhookDefinitions, converts) &&
+		!slices.ContainsFunc(shipped, func(o render.Object) bool { return o.Kind.Optional }) &&
+		!slices.ContainsFunc(slices.Collect(maps.Values(b.Files)), webhookStrategy.Match)
 }
+
+var webhookStrategy = regexp.MustCompile(`strategy"?: *"?Webhook`)
 
 // claim takes the bundle's package and cluster-scoped names, unless another has one of them.
 func claim(b *bundle.Bundle, taken map[string]bool) bool {
@@ -84,11 +88,11 @@ func claim(b *bundle.Bundle, taken map[string]bool) bool {
 	return true
 }
 
-// paused gives each of the bundle's Deployments one pod that only sleeps.
+// paused gives each of the bundle's Deployments one pod that only sleeps, and drops the webhooks that it could not answer.
 func (b *bench) paused(original *bundle.Bundle) registry.Files {
 	csv := original.CSV.DeepCopy()
 	csv.SetGroupVersionKind(operatorsv1alpha1.SchemeGroupVersion.WithKind(operatorsv1alpha1.ClusterServiceVersionKind))
-	csv.Spec.RelatedImages = nil
+	csv.Spec.RelatedImages, csv.Spec.WebhookDefinitions = nil, nil
 	deployments := csv.Spec.InstallStrategy.StrategySpec.DeploymentSpecs
 	for i := range deployments {
 		spec := &deployments[i].Spec

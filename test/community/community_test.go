@@ -181,11 +181,7 @@ func prepare(t *testing.T, namespace string, csv *operatorsv1alpha1.ClusterServi
 	}
 	t.Cleanup(func() { awaitRemoval(t, keys) })
 
-	group := fixture.GroupFor(namespace, csv)
-	if slices.Contains(csv.Spec.InstallModes, operatorsv1alpha1.InstallMode{Type: operatorsv1alpha1.InstallModeTypeOwnNamespace, Supported: true}) {
-		group = fixture.Group(namespace, namespace)
-	}
-	cluster.Create(t, group)
+	cluster.Create(t, fixture.NarrowGroupFor(namespace, csv))
 	for _, crd := range standIns {
 		suite.Must(t, client.IgnoreAlreadyExists(cluster.Client.Create(t.Context(), crd)))
 	}
