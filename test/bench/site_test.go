@@ -137,7 +137,7 @@ func (b *bench) clear(sites []site) {
 	for _, s := range sites {
 		ns := s.group.Namespace
 		subscriptions = append(subscriptions, &operatorsv1alpha1.Subscription{ObjectMeta: fixture.Meta(ns, s.Package)})
-		csvs = append(csvs, &operatorsv1alpha1.ClusterServiceVersion{ObjectMeta: fixture.Meta(ns, s.CSV.Name)})
+		csvs = append(csvs, &olm.CSV{ClusterServiceVersion: operatorsv1alpha1.ClusterServiceVersion{ObjectMeta: fixture.Meta(ns, s.CSV.Name)}})
 		namespaces = append(namespaces, &corev1.Namespace{ObjectMeta: fixture.Meta("", ns)})
 		stages := b.rendered(s)
 		for _, obj := range slices.Concat(stages[:]...) {
