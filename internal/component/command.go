@@ -47,6 +47,7 @@ type Options struct {
 	LeaderElect            bool
 	MetricsAddress         string
 	ProbeAddress           string
+	ProfileAddress         string
 	SystemNamespace        string
 	GlobalCatalogNamespace string
 }
@@ -56,6 +57,7 @@ func DefaultOptions() Options {
 	return Options{
 		MetricsAddress:         "0",
 		ProbeAddress:           "0",
+		ProfileAddress:         "0",
 		SystemNamespace:        DefaultSystemNamespace,
 		GlobalCatalogNamespace: DefaultGlobalCatalogNamespace,
 	}
@@ -92,6 +94,7 @@ func Command(name Name, short string, o *Options, run func(context.Context, *res
 	own.BoolVar(&o.LeaderElect, "leader-elect", false, "work only while holding the component's lease")
 	own.StringVar(&o.MetricsAddress, "metrics-bind-address", o.MetricsAddress, "address of the authenticated HTTPS metrics endpoint; 0 is off")
 	own.StringVar(&o.ProbeAddress, "health-probe-bind-address", o.ProbeAddress, "address of /healthz and /readyz; 0 is off")
+	own.StringVar(&o.ProfileAddress, "pprof-bind-address", o.ProfileAddress, "address of /debug/pprof, which asks for no credentials; 0 is off")
 	return root
 }
 

@@ -42,6 +42,7 @@ func NewManager(cfg *rest.Config, name Name, o Options, base manager.Options) (m
 	base.LeaderElectionNamespace = o.SystemNamespace
 	base.LeaderElectionReleaseOnCancel = true
 	base.HealthProbeBindAddress = o.ProbeAddress
+	base.PprofBindAddress = o.ProfileAddress
 	base.Metrics = server.Options{
 		BindAddress:    o.MetricsAddress,
 		SecureServing:  true,
