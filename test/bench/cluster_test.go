@@ -157,11 +157,18 @@ func (b *bench) usage(pods []corev1.Pod) measure.Usage {
 	return u
 }
 
-// mark is a place in the audit log.
-func (b *bench) mark() int64 {
-	info, err := os.Stat(*auditLog)
+// mark is the end of the audit log, once that is the end of a line.
+func (b *bench) mark() (size int64) {
+	f, err := os.Open(*auditLog)
 	b.must(err)
-	return info.Size()
+	defer f.Close()
+	for last := []byte{0}; last[0] != '\n'; {
+		size, err = f.Seek(0, io.SeekEnd)
+		b.must(err)
+		_, err = f.ReadAt(last, size-1)
+		b.must(err)
+	}
+	return size
 }
 
 // writes returns the product's writes since a mark.
