@@ -60,7 +60,9 @@ func standsAlone(b *bundle.Bundle) bool {
 	needs := func(p olm.Property) bool {
 		return strings.HasSuffix(p.Type, ".required") || p.Type == olm.PropertyConstraint
 	}
-	converts := func(w operatorsv1alpha1.WebhookDescription) bool { return w.Type == operatorsv1alpha1.ConversionWebhook }
+	converts := func(w operatorsv1alpha1.WebhookDescription) bool {
+		return w.Type == operatorsv1alpha1.ConversionWebhook
+	}
 	return len(refused)+len(spec.APIServiceDefinitions.Owned)+len(spec.NativeAPIs) == 0 &&
 		len(spec.InstallStrategy.StrategySpec.DeploymentSpecs) > 0 && !b.CSV.IsCopied() &&
 		!slices.ContainsFunc(b.Properties, needs) && !slices.ContainsFunc(spec.WebhookDefinitions, converts) &&
