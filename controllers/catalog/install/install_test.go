@@ -334,6 +334,10 @@ func TestACSVAppliedByHandWaitsForItsRequirements(t *testing.T) {
 	s.remove(get(s, s.crd()))
 	cluster.AwaitGone(t, &apiextensionsv1.CustomResourceDefinition{ObjectMeta: s.crd().ObjectMeta})
 	s.await(1, failed, "RequirementsNotMet", s.crd().Name)
+
+	running := get(s, &appsv1.Deployment{ObjectMeta: s.meta(s.pkg)})
+	s.remove(running)
+	until(s, running, "a new Deployment", func(d *appsv1.Deployment) bool { return d.UID != running.UID })
 }
 
 func TestAMalformedCSVHarmsOnlyItself(t *testing.T) {

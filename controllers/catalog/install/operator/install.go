@@ -46,6 +46,10 @@ func (p *pass) layFoundation(ctx context.Context) (*lifecycle.Verdict, error) {
 	if p.requirements != nil || verdict == nil && err == nil {
 		p.requirements = p.requirements.WithAccounts(p.csv)
 	}
+	if verdict != nil && verdict != unchanged && lifecycle.HasStarted(p.csv) {
+		// The operator still runs, and its webhooks must go on trusting its certificate.
+		_, err = p.deploy(ctx)
+	}
 	return verdict, err
 }
 
