@@ -7,11 +7,8 @@
 package ownership
 
 import (
-	"fmt"
-
 	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -43,28 +40,6 @@ type Owner struct {
 	UID        types.UID
 }
 
-// Object is a Kubernetes object of any kind.
-type Object interface {
-	metav1.Object
-	runtime.Object
-}
-
-// For returns obj as an owner. Its kind comes from the scheme, since typed objects arrive without one.
-func For(obj Object, scheme runtime.ObjectTyper) (Owner, error) {
-	gvk := obj.GetObjectKind().GroupVersionKind()
-	if _, partial := obj.(*metav1.PartialObjectMetadata); !partial {
-		kinds, _, err := scheme.ObjectKinds(obj)
-		if err != nil {
-			return Owner{}, fmt.Errorf("finding the kind of owner %s: %w", obj.GetName(), err)
-		}
-		gvk = kinds[0]
-	}
-	if gvk.Kind == "" {
-		return Owner{}, fmt.Errorf("owner %s has no kind", obj.GetName())
-	}
-	return As(gvk, obj), nil
-}
-
 // As returns obj as an owner of a known kind.
 func As(gvk schema.GroupVersionKind, obj metav1.Object) Owner {
 	return Owner{APIVersion: gvk.GroupVersion().String(), Kind: gvk.Kind, Namespace: obj.GetNamespace(), Name: obj.GetName(), UID: obj.GetUID()}
@@ -75,7 +50,7 @@ func CSV(csv metav1.Object) Owner {
 	return As(operatorsv1alpha1.SchemeGroupVersion.WithKind(KindCSV), csv)
 }
 
-// Key is the same for an owner however it was recorded. It suits cache indexes: see Keys.
+// Key is the same for an owner however it was recorded.
 func (o Owner) Key() string { return o.Kind + "/" + o.Namespace + "/" + o.Name }
 
 // NamespacedName returns what to get the owner by.

@@ -1,18 +1,14 @@
 package ownership_test
 
 import (
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/validation"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
-	"triptych.dev/triptych/internal/olm"
 	"triptych.dev/triptych/internal/ownership"
 )
 
@@ -35,28 +31,11 @@ func equal[T any](t *testing.T, got, want T) {
 	}
 }
 
-func TestKindsComeFromTheScheme(t *testing.T) {
-	scheme := runtime.NewScheme()
-	if err := olm.AddToScheme(scheme); err != nil {
-		t.Fatal(err)
+func keys(owners []ownership.Owner) (all []string) {
+	for _, owner := range owners {
+		all = append(all, owner.Key())
 	}
-	typed := &olm.CSV{}
-	typed.Namespace, typed.Name, typed.UID = "a", "widget", "a-widget"
-	partial := &metav1.PartialObjectMetadata{
-		TypeMeta: metav1.TypeMeta{APIVersion: "operators.coreos.com/v1alpha1", Kind: "ClusterServiceVersion"}, ObjectMeta: typed.ObjectMeta,
-	}
-	for _, obj := range []ownership.Object{typed, partial} {
-		owner, err := ownership.For(obj, scheme)
-		if err != nil {
-			t.Fatal(err)
-		}
-		equal(t, owner, csv("a", "widget"))
-	}
-	for _, obj := range []ownership.Object{&corev1.Pod{}, &metav1.PartialObjectMetadata{}} {
-		if _, err := ownership.For(obj, scheme); err == nil {
-			t.Errorf("%T has a kind that the scheme does not know", obj)
-		}
-	}
+	return all
 }
 
 func TestAddUsesAReferenceInTheNamespaceAndLabelsElsewhere(t *testing.T) {
@@ -81,7 +60,7 @@ func TestAddAndRemoveAreIdempotentAndLeaveTheRest(t *testing.T) {
 		cached := object(namespace, other)
 		obj := *cached
 		equal(t, []bool{ownership.Add(&obj, owner), ownership.Add(&obj, owner)}, []bool{true, false})
-		equal(t, ownership.Keys(&obj), []string{other.Key(), owner.Key()})
+		equal(t, keys(ownership.Owners(&obj)), []string{other.Key(), owner.Key()})
 		equal(t, cached, object(namespace, other))
 		equal(t, []bool{ownership.Remove(&obj, owner), ownership.Remove(&obj, owner)}, []bool{true, false})
 		equal(t, &obj, cached)
@@ -94,7 +73,7 @@ func TestSharingLastsUntilTheLastOwnerGoes(t *testing.T) {
 	for i, owner := range owners {
 		equal(t, obj.Labels["olm.owner.namespace"]+"/"+obj.Labels["olm.owner"], owner.NamespacedName().String())
 		equal(t, len(ownership.Others(obj, owner)), len(owners)-i-1)
-		if !ownership.IsOwnedBy(obj, owner) || ownership.Conflicts(obj, owner) != nil {
+		if !ownership.IsOwnedBy(obj, owner) {
 			t.Errorf("%s should share %+v", owner, obj)
 		}
 		ownership.Remove(obj, owner)
@@ -132,7 +111,7 @@ func TestARecreatedOwnerAdoptsAndDropsTheDanglingReference(t *testing.T) {
 	equal(t, obj.OwnerReferences, []metav1.OwnerReference{again.Reference()})
 }
 
-func TestAdoptionAndConflicts(t *testing.T) {
+func TestAdoptionAndOtherOwners(t *testing.T) {
 	owner := csv("a", "widget.v2")
 	foreignGroup := csv("a", "other")
 	foreignGroup.APIVersion = "example.com/v1"
@@ -140,14 +119,14 @@ func TestAdoptionAndConflicts(t *testing.T) {
 	for name, c := range map[string]struct {
 		obj       *metav1.ObjectMeta
 		adoptable bool
-		conflicts []string
+		others    []string
 	}{
 		"no owner":                 {obj: object("a")},
-		"its own":                  {obj: object("a", owner, csv("a", "gadget")), adoptable: true},
-		"predecessor by reference": {obj: object("a", csv("a", "widget.v1")), adoptable: true, conflicts: []string{"a/widget.v1"}},
-		"neighbour by labels":      {obj: object("", csv("a", "gadget")), adoptable: true, conflicts: []string{"a/gadget"}},
-		"same name elsewhere":      {obj: object("", csv("b", "widget.v2")), conflicts: []string{"b/widget.v2"}},
-		"reference elsewhere":      {obj: object("b", csv("b", "gadget")), conflicts: []string{"b/gadget"}},
+		"its own":                  {obj: object("a", owner, csv("a", "gadget")), adoptable: true, others: []string{"a/gadget"}},
+		"predecessor by reference": {obj: object("a", csv("a", "widget.v1")), adoptable: true, others: []string{"a/widget.v1"}},
+		"neighbour by labels":      {obj: object("", csv("a", "gadget")), adoptable: true, others: []string{"a/gadget"}},
+		"same name elsewhere":      {obj: object("", csv("b", "widget.v2")), others: []string{"b/widget.v2"}},
+		"reference elsewhere":      {obj: object("b", csv("b", "gadget")), others: []string{"b/gadget"}},
 		"another kind":             {obj: object("", group)},
 		"same kind, another group": {obj: object("a", foreignGroup)},
 		"predecessor's name only":  {obj: &metav1.ObjectMeta{Labels: map[string]string{"olm.owner": "widget.v1"}}, adoptable: true},
@@ -155,21 +134,19 @@ func TestAdoptionAndConflicts(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			equal(t, ownership.Adoptable(c.obj, owner, "widget.v1"), c.adoptable)
-			var conflicts []string
-			for _, rival := range ownership.Conflicts(c.obj, owner) {
-				conflicts = append(conflicts, rival.NamespacedName().String())
+			var others []string
+			for _, other := range ownership.Others(c.obj, owner) {
+				others = append(others, other.NamespacedName().String())
 			}
-			equal(t, conflicts, c.conflicts)
+			equal(t, others, c.others)
 		})
 	}
 }
 
-func TestOwnedAndOfKind(t *testing.T) {
-	owner, other := csv("a", "widget"), csv("b", "gadget")
+func TestOfKindNamesAnOwnerOnce(t *testing.T) {
+	owner := csv("a", "widget")
 	both := object("a", owner, ownership.Owner{APIVersion: "v1", Kind: "ConfigMap", Namespace: "a", Name: "c", UID: "c"})
 	ownership.AddLabels(both, owner)
-	all := []*metav1.ObjectMeta{both, object("", other, owner), object("", other), object("a")}
-	equal(t, ownership.Owned(owner, all), all[:2])
 	equal(t, ownership.OfKind(both, ownership.KindCSV), []ownership.Owner{owner})
 }
 
@@ -190,7 +167,5 @@ func TestAMangledAnnotationHidesNoOwner(t *testing.T) {
 	owner := csv("a", "widget")
 	obj := object("", owner)
 	obj.Annotations = map[string]string{ownership.AnnotationOwners: "nonsense,,//,a/b/c/d"}
-	if !slices.Equal(ownership.Keys(obj), []string{owner.Key()}) {
-		t.Errorf("the owners are %v", ownership.Keys(obj))
-	}
+	equal(t, keys(ownership.Owners(obj)), []string{owner.Key()})
 }

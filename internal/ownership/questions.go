@@ -25,27 +25,10 @@ func OfKind(obj metav1.Object, kind string) []Owner {
 	return slices.DeleteFunc(Owners(obj), func(o Owner) bool { return o.Kind != kind })
 }
 
-// Keys returns the Key of each of obj's owners. A cache index on it finds all
-// that an owner owns, where a label selector would miss shared objects.
-func Keys(obj metav1.Object) []string { return keys(Owners(obj)) }
-
-func keys(owners []Owner) []string {
-	out := make([]string, len(owners))
-	for i, owner := range owners {
-		out[i] = owner.Key()
-	}
-	return out
-}
-
 // IsOwnedBy reports whether owner owns obj, by UID or by labels.
 func IsOwnedBy(obj metav1.Object, owner Owner) bool {
 	return slices.ContainsFunc(obj.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return owner.is(referenced(obj, ref)) }) ||
 		slices.ContainsFunc(Labelled(obj), owner.sameName)
-}
-
-// Owned returns those of the objects that owner owns.
-func Owned[T metav1.Object](owner Owner, objects []T) []T {
-	return slices.DeleteFunc(slices.Clone(objects), func(obj T) bool { return !IsOwnedBy(obj, owner) })
 }
 
 // Adoptable reports whether owner may take obj: from the same kind of owner in
@@ -57,14 +40,6 @@ func Adoptable(obj metav1.Object, owner Owner, predecessors ...string) bool {
 	// OLM leaves only the name label on cluster RBAC that it has updated.
 	name := obj.GetLabels()[LabelName]
 	return name != "" && (name == owner.Name || slices.Contains(predecessors, name))
-}
-
-// Conflicts returns obj's owners of the same group and kind as owner, unless owner is among them.
-func Conflicts(obj metav1.Object, owner Owner) []Owner {
-	if IsOwnedBy(obj, owner) {
-		return nil
-	}
-	return Others(obj, owner)
 }
 
 // Others returns the owners of the same group and kind that share obj with owner, or hold it instead.

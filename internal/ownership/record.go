@@ -116,6 +116,14 @@ func setLabelled(obj metav1.Object, owners []Owner) bool {
 	return changed
 }
 
+func keys(owners []Owner) []string {
+	out := make([]string, len(owners))
+	for i, owner := range owners {
+		out[i] = owner.Key()
+	}
+	return out
+}
+
 func nilIfEmpty(m map[string]string) map[string]string {
 	if len(m) == 0 {
 		return nil
