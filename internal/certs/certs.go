@@ -31,10 +31,8 @@ const (
 
 // Serving is a Service's certificate, as it should be now.
 type Serving struct {
-	// Data is the data of the TLS Secret.
+	// Data is the data of the TLS Secret. New data must be stored before anything else is based on it.
 	Data map[string][]byte
-	// Issued, when not empty, says why Data is new. It must then be stored before anything else is based on it.
-	Issued string
 	// Hash is the value of AnnotationHash.
 	Hash string
 	// CABundle is what webhook configurations, CRDs and APIServices should trust.
@@ -60,8 +58,7 @@ func Ensure(data map[string][]byte, hosts []string, now time.Time, trusted ...[]
 	if len(hosts) == 0 {
 		return Serving{}, errors.New("a certificate needs a host name")
 	}
-	serving, unfit := Check(data, hosts, now)
-	if unfit == nil {
+	if serving, err := Check(data, hosts, now); err == nil {
 		return serving, nil
 	}
 	fresh, err := issue(hosts, now)
@@ -71,10 +68,10 @@ func Ensure(data map[string][]byte, hosts []string, now time.Time, trusted ...[]
 	if previous := unexpired(now, slices.Concat([][]byte{data[KeyCA], previousCAs(data, now)}, trusted)); len(previous) > 0 {
 		fresh[KeyPreviousCA] = previous
 	}
-	if serving, err = Check(fresh, hosts, now); err != nil {
+	serving, err := Check(fresh, hosts, now)
+	if err != nil {
 		return Serving{}, fmt.Errorf("checking the new certificate for %s: %w", hosts[0], err)
 	}
-	serving.Issued = unfit.Error()
 	return serving, nil
 }
 

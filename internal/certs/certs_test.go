@@ -60,7 +60,7 @@ func foreign(caLife, leafLife time.Duration) map[string][]byte {
 
 func TestANewCertificateIsKeptUntilADayBeforeItExpires(t *testing.T) {
 	first := must(certs.Ensure(nil, hosts, start))
-	if first.Issued == "" || len(first.Data) != 3 || !trusts(first.CABundle, first.Data, start.Add(-time.Minute)) {
+	if len(first.Data) != 3 || !trusts(first.CABundle, first.Data, start.Add(-time.Minute)) {
 		t.Fatalf("issued %+v", first)
 	}
 	if want := fmt.Sprintf("%x", sha256.Sum256(first.Data["olmCAKey"])); first.Hash != want {
@@ -69,11 +69,10 @@ func TestANewCertificateIsKeptUntilADayBeforeItExpires(t *testing.T) {
 	if want := start.Add(729 * day); !first.RenewAt.Equal(want) || !first.NextChange.Equal(want) {
 		t.Errorf("renews at %s, want %s", first.RenewAt, want)
 	}
-	first.Issued = ""
 	if kept := must(certs.Ensure(first.Data, hosts, first.RenewAt.Add(-time.Second))); !reflect.DeepEqual(kept, first) {
-		t.Errorf("changed early: %s", kept.Issued)
+		t.Error("changed early")
 	}
-	if next := must(certs.Ensure(first.Data, hosts, first.RenewAt)); next.Issued == "" || next.Hash == first.Hash {
+	if next := must(certs.Ensure(first.Data, hosts, first.RenewAt)); next.Hash == first.Hash {
 		t.Error("not renewed in time")
 	}
 }
@@ -81,8 +80,8 @@ func TestANewCertificateIsKeptUntilADayBeforeItExpires(t *testing.T) {
 func TestAnotherIssuersSecretIsKeptUntilItsRealExpiry(t *testing.T) {
 	for _, data := range []map[string][]byte{foreign(10*day, 99*day), foreign(99*day, 10*day)} {
 		kept := must(certs.Ensure(data, hosts, start))
-		if kept.Issued != "" || !reflect.DeepEqual(kept.Data, data) || !bytes.Equal(kept.CABundle, data["olmCAKey"]) || !kept.RenewAt.Equal(start.Add(9*day)) {
-			t.Errorf("issued: %q, renews at %s", kept.Issued, kept.RenewAt)
+		if !reflect.DeepEqual(kept.Data, data) || !bytes.Equal(kept.CABundle, data["olmCAKey"]) || !kept.RenewAt.Equal(start.Add(9*day)) {
+			t.Errorf("was replaced, or renews at %s", kept.RenewAt)
 		}
 	}
 }
@@ -102,7 +101,7 @@ func TestAnInvalidSecretIsReplaced(t *testing.T) {
 		}
 	}
 	for name, data := range cases {
-		if s := must(certs.Ensure(data, hosts, start)); s.Issued == "" || !trusts(s.CABundle, s.Data, start) {
+		if s := must(certs.Ensure(data, hosts, start)); reflect.DeepEqual(s.Data, data) || !trusts(s.CABundle, s.Data, start) {
 			t.Errorf("%s: was kept, or its replacement is not trusted", name)
 		}
 	}
@@ -126,7 +125,7 @@ func TestBothCAsAreTrustedDuringAChange(t *testing.T) {
 				t.Errorf("the overlap ends at %s", during.NextChange)
 			}
 			after := must(certs.Ensure(fresh.Data, hosts, during.NextChange, during.CABundle))
-			if !bytes.Equal(after.CABundle, fresh.Data["olmCAKey"]) || after.Hash != fresh.Hash || after.Issued != "" {
+			if !bytes.Equal(after.CABundle, fresh.Data["olmCAKey"]) || after.Hash != fresh.Hash || !reflect.DeepEqual(after.Data, fresh.Data) {
 				t.Error("after the overlap, only the bundle should change")
 			}
 		})
