@@ -18,8 +18,8 @@ import (
 const (
 	// KeyCA is the Secret's key for the CA's certificate. Despite OLM's name for it, it holds no private key.
 	KeyCA = "olmCAKey"
-	// KeyPreviousCA holds the CAs that were in use when the certificate was issued.
-	KeyPreviousCA = "previous-ca.crt"
+	// keyPreviousCA holds the CAs that were in use when the certificate was issued.
+	keyPreviousCA = "previous-ca.crt"
 	// AnnotationHash is on the Secret and the pod template, and rolls the pods when the CA changes.
 	AnnotationHash = "olmcahash"
 
@@ -66,7 +66,7 @@ func Ensure(data map[string][]byte, hosts []string, now time.Time, trusted ...[]
 		return Serving{}, fmt.Errorf("issuing a certificate for %s: %w", hosts[0], err)
 	}
 	if previous := unexpired(now, slices.Concat([][]byte{data[KeyCA], previousCAs(data, now)}, trusted)); len(previous) > 0 {
-		fresh[KeyPreviousCA] = previous
+		fresh[keyPreviousCA] = previous
 	}
 	serving, err := Check(fresh, hosts, now)
 	if err != nil {
@@ -120,10 +120,10 @@ func verify(data map[string][]byte, hosts []string, now time.Time) ([]*x509.Cert
 
 // previousCAs returns the old CAs for as long as they are to be trusted.
 func previousCAs(data map[string][]byte, now time.Time) []byte {
-	if len(data[KeyPreviousCA]) == 0 || !now.Before(overlapEnd(data)) {
+	if len(data[keyPreviousCA]) == 0 || !now.Before(overlapEnd(data)) {
 		return nil
 	}
-	return data[KeyPreviousCA]
+	return data[keyPreviousCA]
 }
 
 func overlapEnd(data map[string][]byte) time.Time {

@@ -58,8 +58,8 @@ func has(sorted []API, api API) bool {
 	return found
 }
 
-// Overlap reports whether two groups share a namespace, counting each one's own. A group without targets shares none.
-func Overlap(a, b *operatorsv1.OperatorGroup) bool {
+// overlap reports whether two groups share a namespace, counting each one's own. A group without targets shares none.
+func overlap(a, b *operatorsv1.OperatorGroup) bool {
 	if len(a.Status.Namespaces) == 0 || len(b.Status.Namespaces) == 0 {
 		return false
 	}
@@ -105,7 +105,7 @@ func conflict(wanted, held []API, group *operatorsv1.OperatorGroup, all []operat
 func strongestRival(wanted, held []API, group *operatorsv1.OperatorGroup, all []operatorsv1.OperatorGroup) (rival *operatorsv1.OperatorGroup, over API) {
 	for i := range all {
 		other := &all[i]
-		if other.Namespace == group.Namespace || !Overlap(group, other) || (rival != nil && outranks(rival, other)) {
+		if other.Namespace == group.Namespace || !overlap(group, other) || (rival != nil && outranks(rival, other)) {
 			continue
 		}
 		theirs := Held(other)

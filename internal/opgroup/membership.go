@@ -39,8 +39,8 @@ func Only(namespace string, groups []operatorsv1.OperatorGroup) (*operatorsv1.Op
 		"namespace %s has %d OperatorGroups (%s); delete all but one", namespace, len(names), strings.Join(names, ", "))
 }
 
-// Modes returns the install modes that a CSV must support under the group. There are none without targets.
-func Modes(group *operatorsv1.OperatorGroup) []operatorsv1alpha1.InstallModeType {
+// neededModes returns the install modes that a CSV must support under the group. There are none without targets.
+func neededModes(group *operatorsv1.OperatorGroup) []operatorsv1alpha1.InstallModeType {
 	targets := group.Status.Namespaces
 	var modes []operatorsv1alpha1.InstallModeType
 	own := slices.Contains(targets, group.Namespace)
@@ -79,7 +79,7 @@ func Supports(csv *operatorsv1alpha1.ClusterServiceVersion, group *operatorsv1.O
 		}
 		return problem(operatorsv1alpha1.CSVReasonNoTargetNamespaces, "OperatorGroup %s selects no namespace; label one, or change its selector", group.Name)
 	}
-	for _, mode := range Modes(group) {
+	for _, mode := range neededModes(group) {
 		if !supported[mode] {
 			return problem(operatorsv1alpha1.CSVReasonUnsupportedOperatorGroup,
 				"%s InstallModeType not supported, but OperatorGroup %s needs it; change the group's targets to suit a supported mode (%s)",

@@ -28,13 +28,13 @@ type Annotations struct {
 // InForce reports whether an annotation decided any field.
 func (a Annotations) InForce() bool { return a.Timeout != nil || a.MinInterval != nil }
 
-// Annotated reports whether an OperatorGroup has either annotation.
-func Annotated(group metav1.ObjectMeta) bool {
+// hasAnnotation reports whether an OperatorGroup has either annotation.
+func hasAnnotation(group metav1.ObjectMeta) bool {
 	return metav1.HasAnnotation(group, AnnotationTimeout) || metav1.HasAnnotation(group, AnnotationMinRetryInterval)
 }
 
 func annotationLayers(groups []metav1.ObjectMeta) (layers []layer, problems []string) {
-	if !slices.ContainsFunc(groups, Annotated) {
+	if !slices.ContainsFunc(groups, hasAnnotation) {
 		return nil, nil
 	}
 	group := groups[0]

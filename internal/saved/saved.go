@@ -20,8 +20,8 @@ import (
 	"triptych.dev/triptych/internal/verdict"
 )
 
-// Stdin is the path that stands for standard input.
-const Stdin = "-"
+// stdinPath is the path that stands for standard input.
+const stdinPath = "-"
 
 // maxFileBytes leaves room for the copied CSVs of a large cluster.
 const maxFileBytes = 1 << 30
@@ -48,7 +48,7 @@ func Read(paths []string, stdin io.Reader) (Inventory, error) {
 	for _, path := range paths {
 		evidence, outlooks := r.evidence, len(r.Outlooks)
 		var err error
-		if path == Stdin {
+		if path == stdinPath {
 			path = "standard input"
 			err = r.stream(path, stdin)
 		} else {

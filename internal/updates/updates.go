@@ -16,10 +16,10 @@ import (
 	"triptych.dev/triptych/internal/status"
 )
 
-// Max is the most updates that a list holds.
-const Max = 50
+// maxUpdates is the most updates that a list holds.
+const maxUpdates = 50
 
-// With Max, these keep a list far below the API server's limit on an object.
+// With maxUpdates, these keep a list far below the API server's limit on an object.
 const (
 	maxText       = 253
 	maxNativeAPIs = 40
@@ -144,10 +144,10 @@ func updateOf(b *index.Bundle, channel string, steps int32, pin resolve.Pin) v1a
 	return update
 }
 
-// bound keeps Max updates, in their order. First come those that the upgrade gate could name as
+// bound keeps maxUpdates updates, in their order. First come those that the upgrade gate could name as
 // a remedy, which are the nearest with each distinct limit; then each channel's furthest; then the rest.
 func bound(all []v1alpha1.Update, from From) []v1alpha1.Update {
-	if len(all) <= Max {
+	if len(all) <= maxUpdates {
 		return all
 	}
 	nearest := map[string]int{}
@@ -171,8 +171,8 @@ func bound(all []v1alpha1.Update, from From) []v1alpha1.Update {
 		rank[i] = remedy
 	}
 	slices.SortStableFunc(order, func(a, b int) int { return rank[a] - rank[b] })
-	kept := make([]v1alpha1.Update, 0, Max)
-	for _, i := range slices.Sorted(slices.Values(order[:Max])) {
+	kept := make([]v1alpha1.Update, 0, maxUpdates)
+	for _, i := range slices.Sorted(slices.Values(order[:maxUpdates])) {
 		kept = append(kept, all[i])
 	}
 	return kept

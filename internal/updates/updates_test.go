@@ -98,14 +98,14 @@ func TestABoundedListKeepsTheNearestOfEachLimit(t *testing.T) {
 		pkg.Bundles[fmt.Sprint("v", i)].Properties = limit(fmt.Sprint("4.", 10+i/100))
 	}
 	list := Reachable(pkg, first)
-	if len(list.Updates) != Max || list.Omitted != 299-Max {
+	if len(list.Updates) != maxUpdates || list.Omitted != 299-maxUpdates {
 		t.Fatalf("%d listed and %d omitted", len(list.Updates), list.Omitted)
 	}
 	var names []string
 	for _, u := range list.Updates {
 		names = append(names, u.Name)
 	}
-	if want := []string{"v47", "v100", "v200", "v290", "v300"}; names[0] != "v2" || !slices.Equal(names[Max-len(want):], want) {
+	if want := []string{"v47", "v100", "v200", "v290", "v300"}; names[0] != "v2" || !slices.Equal(names[maxUpdates-len(want):], want) {
 		t.Errorf("got %v", names)
 	}
 }
