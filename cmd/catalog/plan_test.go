@@ -9,7 +9,6 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"triptych.dev/triptych/internal/cli"
 	"triptych.dev/triptych/test/registry"
 )
 
@@ -29,16 +28,6 @@ const planCatalog = `
 {"schema":"olm.bundle","package":"db","name":"db.v1.0.0","image":"sample.invalid/db:1","properties":[{"type":"olm.package","value":{"packageName":"db","version":"1.0.0"}}]}
 {"schema":"olm.deprecations","package":"db","entries":[{"reference":{"schema":"olm.package"},"message":"use\nanother"}]}
 `
-
-func runPlan(t *testing.T, catalog string, args ...string) (status int, stdout, stderr string) {
-	t.Helper()
-	var out, errOut strings.Builder
-	root := command()
-	root.SetOut(&out)
-	root.SetErr(&errOut)
-	root.SetArgs(append([]string{"plan", "--catalog", catalog}, args...))
-	return cli.Execute(t.Context(), root), out.String(), errOut.String()
-}
 
 func TestPlan(t *testing.T) {
 	dir := t.TempDir()
@@ -66,7 +55,7 @@ func TestPlan(t *testing.T) {
 		"app --range newest":                     {2, `--range: "newest" is not a version`},
 		"app --catalog " + dir + "/no-such-path": {2, "no-such-path"},
 	} {
-		status, stdout, stderr := runPlan(t, dir, strings.Fields(args)...)
+		stdout, stderr, status := run(t, append([]string{"plan", "--catalog", dir}, strings.Fields(args)...)...)
 		if got := strings.Join(strings.Fields(stdout+stderr), " "); status != want.status || !strings.Contains(got, want.text) {
 			t.Errorf("plan %s: got status %d and %s\nwant %d and %s", args, status, got, want.status, want.text)
 		}
@@ -80,7 +69,7 @@ func TestPlanFromAnImageAsJSON(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	status, stdout, stderr := runPlan(t, image, "app", "--from", "app.v1.0.0", "--range", "<=2", "-o", "json")
+	stdout, stderr, status := run(t, "plan", "--catalog", image, "app", "--from", "app.v1.0.0", "--range", "<=2", "-o", "json")
 	var got struct{ Steps []map[string]any }
 	if err := json.Unmarshal([]byte(stdout), &got); err != nil || status != 0 {
 		t.Fatalf("got status %d, %s and %s: %v", status, stdout, stderr, err)

@@ -16,17 +16,6 @@ import (
 
 const searchCatalog = "testdata/search"
 
-func runSearch(t *testing.T, args ...string) (stdout, stderr string, status int) {
-	t.Helper()
-	var out, errOut strings.Builder
-	root := command()
-	root.SetOut(&out)
-	root.SetErr(&errOut)
-	root.SetArgs(append([]string{"search"}, args...))
-	status = cli.Execute(t.Context(), root)
-	return out.String(), errOut.String(), status
-}
-
 func TestSearchADirectoryOrAnImage(t *testing.T) {
 	t.Setenv("DOCKER_CONFIG", t.TempDir())
 	host, stop := registry.Start()
@@ -49,17 +38,17 @@ channel 4.10 of widget is deprecated: Use stable.
 channel forked of widget is unusable: channel forked of package widget has 2 heads (widget.v1.10.0 and widget.v1.9.0)
 `
 	for _, source := range []string{searchCatalog, searchCatalog + "/catalog.yaml", host + "/catalog:1"} {
-		if got, stderr, status := runSearch(t, "--catalog", source); got != want || status != cli.ExitYes {
+		if got, stderr, status := run(t, "search", "--catalog", source); got != want || status != cli.ExitYes {
 			t.Errorf("%s: status %d, %s%s", source, status, stderr, cmp.Diff(want, got))
 		}
 	}
-	if _, stderr, status := runSearch(t, "--catalog", host+"/catalog:2"); status != cli.ExitUnknown || !strings.Contains(stderr, "not found") {
+	if _, stderr, status := run(t, "search", "--catalog", host+"/catalog:2"); status != cli.ExitUnknown || !strings.Contains(stderr, "not found") {
 		t.Errorf("a missing image: status %d, %s", status, stderr)
 	}
 }
 
 func TestSearchAsJSON(t *testing.T) {
-	stdout, _, status := runSearch(t, "WID", "--catalog", searchCatalog, "-o", "json")
+	stdout, _, status := run(t, "search", "WID", "--catalog", searchCatalog, "-o", "json")
 	var got searchResult
 	if err := json.Unmarshal([]byte(stdout), &got); err != nil || status != cli.ExitYes || len(got.Packages) != 1 {
 		t.Fatalf("status %d, %v, %s", status, err, stdout)
@@ -69,7 +58,7 @@ func TestSearchAsJSON(t *testing.T) {
 	if diff := cmp.Diff(want, got.Packages[0].Channels[1]); diff != "" {
 		t.Error(diff)
 	}
-	if stdout, _, status := runSearch(t, "gadget", "--catalog", searchCatalog, "-o", "json"); status != cli.ExitNo || !strings.Contains(stdout, `"packages": []`) {
+	if stdout, _, status := run(t, "search", "gadget", "--catalog", searchCatalog, "-o", "json"); status != cli.ExitNo || !strings.Contains(stdout, `"packages": []`) {
 		t.Errorf("no match: status %d, %s", status, stdout)
 	}
 }
@@ -80,14 +69,14 @@ func TestSearchThatCannotTell(t *testing.T) {
 		t.Fatal(err)
 	}
 	for source, want := range map[string]string{"testdata/mistyped": "no such file", t.TempDir(): "it has no package", notes: "README.md:1"} {
-		if _, stderr, status := runSearch(t, "--catalog", source); status != cli.ExitUnknown || !strings.Contains(stderr, want) {
+		if _, stderr, status := run(t, "search", "--catalog", source); status != cli.ExitUnknown || !strings.Contains(stderr, want) {
 			t.Errorf("%s: status %d, %s", source, status, stderr)
 		}
 	}
 }
 
 func TestSearchTheCorpus(t *testing.T) {
-	stdout, stderr, status := runSearch(t, "--catalog", corpus.Catalog(t))
+	stdout, stderr, status := run(t, "search", "--catalog", corpus.Catalog(t))
 	if channels := strings.Count(stdout, "\n") - 1; status != cli.ExitYes || channels != 68 || stderr != "" || !strings.Contains(stdout, " more\n") {
 		t.Errorf("status %d, %d channels: %s%s", status, channels, stderr, stdout)
 	}

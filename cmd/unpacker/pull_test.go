@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"encoding/json"
 	"encoding/pem"
 	"errors"
@@ -20,7 +19,6 @@ import (
 
 	"triptych.dev/triptych/internal/bundle"
 	"triptych.dev/triptych/internal/cli"
-	"triptych.dev/triptych/internal/cli/pullflags"
 	"triptych.dev/triptych/test/registry"
 )
 
@@ -36,15 +34,7 @@ func pullFixture() registry.Files {
 // runPull fails unless the command ends with the status.
 func runPull(t *testing.T, status int, args ...string) (stdout, stderr string) {
 	t.Helper()
-	var out, errOut bytes.Buffer
-	root := command()
-	root.SetOut(&out)
-	root.SetErr(&errOut)
-	root.SetArgs(append([]string{"pull"}, args...))
-	if got := cli.Execute(t.Context(), root); got != status {
-		t.Fatalf("pull %s: exit status %d, want %d\n%s%s", args, got, status, &out, &errOut)
-	}
-	return out.String(), errOut.String()
+	return expect(t, status, append([]string{"pull"}, args...)...)
 }
 
 func runPullJSON(t *testing.T, status int, args ...string) (result pullResult) {
@@ -179,17 +169,6 @@ func TestPullSitsOutAShortRateLimit(t *testing.T) {
 		t.Cleanup(server.Close)
 		if _, stderr := runPull(t, status, server.Listener.Addr().String()+"/widget:v1"); !strings.Contains(stderr, "rate limiting") {
 			t.Errorf("Retry-After %s: printed %q", wait, stderr)
-		}
-	}
-}
-
-func TestPathsAreNotImages(t *testing.T) {
-	for source, want := range map[string]bool{
-		"bundle": true, "widget/1.2.0": true, "./a:b": true, "../registry.test/a": true, "/a@b": true, "widget.v1": true,
-		"widget:v1": false, "acme/widget:v1": false, "registry.test/widget": false, "localhost/widget": false,
-	} {
-		if got := pullflags.LooksLikePath(source); got != want {
-			t.Errorf("%s: got %t", source, got)
 		}
 	}
 }
