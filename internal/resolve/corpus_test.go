@@ -59,7 +59,8 @@ func TestEveryCorpusChannelResolvesToOperatorRegistrysHead(t *testing.T) {
 	if out := resolve.Resolve(request)[topology]; len(out.Steps) != 2 || out.Steps[0].Bundle.Package != cluster {
 		t.Errorf("with its dependency: %s", summary(out))
 	}
-	delete(catalog.Index.Packages, cluster)
+	request.Catalogs[0].Index = &index.Index{Packages: maps.Clone(catalog.Index.Packages)}
+	delete(request.Catalogs[0].Index.Packages, cluster)
 	if out := resolve.Resolve(request)[topology]; len(out.Steps) != 1 || !strings.Contains(out.Steps[0].Why, "requires API RabbitmqCluster") {
 		t.Errorf("the older versions need nothing, but got %s", summary(out))
 	}

@@ -109,7 +109,7 @@ func (u *universe) lacking(r *requirement) (obstacle, remedy string) {
 		if c.Index == nil || r.only == (claim{}) {
 			continue
 		}
-		for _, name := range u.packagesWith(c, r.only) {
+		for _, name := range c.packagesWith(r.only) {
 			if s := u.taken[name]; s != nil {
 				return fmt.Sprintf("which package %s does not provide as it is installed or subscribed to here", name), "change that package's channel or version"
 			}

@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 
 	"triptych.dev/triptych/internal/index"
-	"triptych.dev/triptych/internal/olm"
 )
 
 // catalog is a snapshot with what this resolution has worked out about it.
@@ -15,12 +13,7 @@ type catalog struct {
 	index.Snapshot
 	// candidates are each package's bundles as dependencies, in order.
 	candidates map[string][]*node
-	// apis is nil until needed.
-	apis []packageAPI
 }
-
-// packageAPI is the text of an olm.gvk property that some bundle of a package has.
-type packageAPI struct{ pkg, value string }
 
 func (u *universe) addCatalogs(request Request) {
 	for _, snapshot := range request.Catalogs {
@@ -104,7 +97,7 @@ func (u *universe) search(c *catalog, r *requirement) []*node {
 		return []*node{{unknown: true, catalog: c}}
 	}
 	var found []*node
-	for _, name := range u.packagesWith(c, r.only) {
+	for _, name := range c.packagesWith(r.only) {
 		if u.taken[name] != nil {
 			continue
 		}
@@ -119,43 +112,15 @@ func (u *universe) search(c *catalog, r *requirement) []*node {
 	return found
 }
 
-// packagesWith returns, by name, the packages that may have the claim.
-func (u *universe) packagesWith(c *catalog, wanted claim) []string {
+// packagesWith returns, by name, the packages that may have the claim. The result must not be changed.
+func (c *catalog) packagesWith(wanted claim) []string {
 	switch wanted.kind {
 	case claimPackage:
 		return []string{wanted.name}
-	case "":
-		return slices.Sorted(maps.Keys(c.Index.Packages))
+	case claimAPI:
+		return apiProvidersOf(c.Index)[wanted.name]
 	}
-	// Parsing every API of a catalog would take most of a resolution's time.
-	kind, _, _ := strings.Cut(wanted.name, " (")
-	var names []string
-	for _, api := range c.allAPIs() {
-		if (strings.Contains(api.value, kind) || strings.Contains(api.value, `\`)) && u.read(olm.Property{Type: olm.PropertyGVK, Value: []byte(api.value)}).api == wanted {
-			names = append(names, api.pkg)
-		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
-}
-
-func (c *catalog) allAPIs() []packageAPI {
-	if c.apis != nil {
-		return c.apis
-	}
-	seen := map[string]bool{}
-	for name, pkg := range c.Index.Packages {
-		clear(seen)
-		for _, b := range pkg.Bundles {
-			for _, p := range b.Properties {
-				if p.Type == olm.PropertyGVK && !seen[string(p.Value)] {
-					value := string(p.Value)
-					seen[value], c.apis = true, append(c.apis, packageAPI{name, value})
-				}
-			}
-		}
-	}
-	return c.apis
+	return slices.Sorted(maps.Keys(c.Index.Packages))
 }
 
 // candidates returns a package's bundles once each, under the first channel that has them.
