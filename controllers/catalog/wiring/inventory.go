@@ -1,15 +1,11 @@
 package wiring
 
 import (
-	"context"
 	"slices"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"triptych.dev/triptych/api/v1alpha1"
 )
@@ -22,9 +18,10 @@ type Objects struct {
 // Inventory records each CSV's objects in memory, and tells controllers when they change.
 // The zero value is ready to use.
 type Inventory struct {
-	mu       sync.RWMutex
-	records  map[types.NamespacedName]record
-	watchers []func(types.NamespacedName)
+	watchers
+
+	mu      sync.RWMutex
+	records map[types.NamespacedName]record
 }
 
 type record struct {
@@ -51,13 +48,11 @@ func (i *Inventory) Put(csv client.Object, objects Objects) {
 	if i.records == nil {
 		i.records = map[types.NamespacedName]record{}
 	}
-	before, watchers := i.records[key], slices.Clone(i.watchers)
+	before := i.records[key]
 	i.records[key] = record{Objects: objects, uid: csv.GetUID()}
 	i.mu.Unlock()
 	if before.uid != csv.GetUID() || !slices.Equal(before.Owned, objects.Owned) || !slices.Equal(before.Skipped, objects.Skipped) {
-		for _, notify := range watchers {
-			notify(key)
-		}
+		i.notify(key)
 	}
 }
 
@@ -66,18 +61,4 @@ func (i *Inventory) Forget(key types.NamespacedName) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	delete(i.records, key)
-}
-
-// Changes is a watch source that enqueues what affected returns for each CSV whose objects change.
-func (i *Inventory) Changes(affected func(context.Context, types.NamespacedName) []reconcile.Request) source.Source {
-	return source.Func(func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
-		i.mu.Lock()
-		defer i.mu.Unlock()
-		i.watchers = append(i.watchers, func(key types.NamespacedName) {
-			for _, request := range affected(ctx, key) {
-				queue.Add(request)
-			}
-		})
-		return nil
-	})
 }
