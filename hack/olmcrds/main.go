@@ -8,18 +8,16 @@ import (
 	"fmt"
 	"log"
 
-	"github.com/operator-framework/api/crds"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"sigs.k8s.io/yaml"
+
+	"triptych.dev/triptych/test/olmcrds"
 )
 
 const describedDepth = 6
 
 func main() {
-	for _, crd := range []*apiextensionsv1.CustomResourceDefinition{
-		crds.CatalogSource(), crds.ClusterServiceVersion(), crds.InstallPlan(),
-		crds.OperatorCondition(), crds.OperatorGroup(), crds.Subscription(),
-	} {
+	for _, crd := range olmcrds.All() {
 		crd.APIVersion, crd.Kind = apiextensionsv1.SchemeGroupVersion.String(), "CustomResourceDefinition"
 		for _, version := range crd.Spec.Versions {
 			trim(version.Schema.OpenAPIV3Schema, 0)

@@ -12,7 +12,6 @@ import (
 	"runtime"
 	"time"
 
-	olmcrds "github.com/operator-framework/api/crds"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,6 +25,7 @@ import (
 	"triptych.dev/triptych/api/v1alpha1"
 	"triptych.dev/triptych/internal/component"
 	"triptych.dev/triptych/internal/olm"
+	"triptych.dev/triptych/test/olmcrds"
 )
 
 // ControlPlane is a running API server.
@@ -67,12 +67,9 @@ func Start(ctx context.Context) (_ *ControlPlane, err error) {
 	}
 	cp := &ControlPlane{Dir: dir, Kubeconfig: filepath.Join(dir, "admin.kubeconfig"), accounts: map[component.Name]*rest.Config{}}
 	cp.Env = &envtest.Environment{
-		UseExistingCluster: new(false),
-		CRDDirectoryPaths:  []string{filepath.Join(Root(), "config", "crd", "bases")},
-		CRDs: []*apiextensionsv1.CustomResourceDefinition{
-			olmcrds.CatalogSource(), olmcrds.Subscription(), olmcrds.InstallPlan(),
-			olmcrds.ClusterServiceVersion(), olmcrds.OperatorGroup(), olmcrds.OperatorCondition(),
-		},
+		UseExistingCluster:       new(false),
+		CRDDirectoryPaths:        []string{filepath.Join(Root(), "config", "crd", "bases")},
+		CRDs:                     olmcrds.All(),
 		CRDInstallOptions:        envtest.CRDInstallOptions{MaxTime: time.Minute},
 		ErrorIfCRDPathMissing:    true,
 		ControlPlaneStartTimeout: 2 * time.Minute,

@@ -12,15 +12,22 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
 	"triptych.dev/triptych/test/controlplane"
+	"triptych.dev/triptych/test/olmcrds"
 	"triptych.dev/triptych/test/suite"
 )
 
 const image = "registry.invalid:5000/triptych:1.2.3"
 
-// shell runs commands in the repository, with a cluster of its own.
+// shell runs commands in the repository.
 type shell struct {
 	t   *testing.T
 	env []string
+}
+
+// newShell puts envtest's kubectl first on the PATH.
+func newShell(t *testing.T, env ...string) shell {
+	path := "PATH=" + os.Getenv("KUBEBUILDER_ASSETS") + string(os.PathListSeparator) + os.Getenv("PATH")
+	return shell{t, append(append(os.Environ(), path), env...)}
 }
 
 func emptyCluster(t *testing.T) shell {
@@ -31,9 +38,7 @@ func emptyCluster(t *testing.T) shell {
 	t.Cleanup(func() { suite.Must(t, env.Stop()) })
 	dir := t.TempDir()
 	suite.Must(t, os.WriteFile(filepath.Join(dir, "config"), env.KubeConfig, 0o600))
-	return shell{t, append(os.Environ(),
-		"KUBECONFIG="+filepath.Join(dir, "config"), "KUBECACHEDIR="+dir, "IMG="+image,
-		"PATH="+os.Getenv("KUBEBUILDER_ASSETS")+string(os.PathListSeparator)+os.Getenv("PATH"))}
+	return newShell(t, "KUBECONFIG="+filepath.Join(dir, "config"), "KUBECACHEDIR="+dir, "IMG="+image)
 }
 
 func (s shell) try(script string) (string, error) {
@@ -73,6 +78,11 @@ func TestDeployWithoutOLM(t *testing.T) {
 	sh.expect(`kubectl get -n triptych-system deployment triptych-unpacker -o jsonpath='{..image} {..env[?(@.name=="TRIPTYCH_IMAGE")].value}'`, image+" "+image)
 	sh.expect(`kubectl get namespace/olm operatorgroup/global-operators -n operators -o name`,
 		"namespace/olm\noperatorgroup.operators.coreos.com/global-operators")
+	var crds []string
+	for _, crd := range olmcrds.All() {
+		crds = append(crds, crd.Name)
+	}
+	sh.expect(`kubectl get crd -o name | cut -d/ -f2 | grep -v triptych`, strings.Join(crds, "\n"))
 
 	sh.run(`kubectl scale -n triptych-system deployment triptych-unpacker --replicas=0 && make deploy`)
 	sh.expect(deployments, "triptych-catalog triptych-unpacker triptych-upgradegate")
@@ -108,7 +118,7 @@ func TestInstallerThenDeployBesideOLM(t *testing.T) {
 }
 
 func TestEachComponentBuildsAlone(t *testing.T) {
-	sh := shell{t, append(os.Environ(), "PATH="+os.Getenv("KUBEBUILDER_ASSETS")+string(os.PathListSeparator)+os.Getenv("PATH"))}
+	sh := newShell(t)
 	for _, name := range []string{"unpacker", "catalog", "upgradegate"} {
 		objects, err := controlplane.Decode([]byte(sh.run("kubectl kustomize config/" + name)))
 		suite.Must(t, err)
