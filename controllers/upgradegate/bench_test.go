@@ -18,6 +18,7 @@ import (
 	"triptych.dev/triptych/api/v1alpha1"
 	"triptych.dev/triptych/internal/component"
 	"triptych.dev/triptych/internal/olm"
+	"triptych.dev/triptych/test/measure"
 	"triptych.dev/triptych/test/suite"
 )
 
@@ -32,7 +33,7 @@ const (
 // 10,000 copies. One operation is a change to a CSV, up to the new verdict.
 // Memory is the peak from the start of the process, so it includes the first list.
 func BenchmarkVerdict(b *testing.B) {
-	if _, err := anonymousKiB(os.Getpid()); err != nil {
+	if _, err := measure.Processes(os.Getpid()); err != nil {
 		b.Skip("anonymous memory is read from Linux's /proc: ", err)
 	}
 	ns := populate(b)
@@ -124,23 +125,13 @@ func runBinary(b *testing.B) (peakKiB *atomic.Int64) {
 	peakKiB = &atomic.Int64{}
 	go func() {
 		for b.Context().Err() == nil {
-			if kib, err := anonymousKiB(process.PID()); err == nil && kib > peakKiB.Load() {
-				peakKiB.Store(kib)
+			if usage, err := measure.Processes(process.PID()); err == nil {
+				peakKiB.Store(max(peakKiB.Load(), int64(usage.AnonymousMiB*1024)))
 			}
 			time.Sleep(10 * time.Millisecond)
 		}
 	}()
 	return peakKiB
-}
-
-func anonymousKiB(pid int) (kib int64, err error) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	if err != nil {
-		return 0, err
-	}
-	_, rest, _ := strings.Cut(string(status), "RssAnon:")
-	_, err = fmt.Sscan(rest, &kib)
-	return kib, err
 }
 
 func awaitCount(b *testing.B, gates watch.Interface, blockers int) {

@@ -17,7 +17,6 @@ import (
 	"triptych.dev/triptych/controllers/upgradegate"
 	"triptych.dev/triptych/internal/cli"
 	"triptych.dev/triptych/internal/component"
-	"triptych.dev/triptych/test/controlplane"
 	"triptych.dev/triptych/test/suite"
 )
 
@@ -78,11 +77,9 @@ func TestCheckOnlyReads(t *testing.T) {
 
 // build compiles the upgradegate binary, and returns its folder.
 func build(t testing.TB) string {
-	dir := t.TempDir()
-	if out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", dir, filepath.Join(controlplane.Root(), "cmd", "upgradegate")).CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, out)
-	}
-	return dir
+	bin, err := cluster.Build(component.UpgradeGate)
+	suite.Must(t, err)
+	return bin
 }
 
 func TestCheckCommandOnALiveCluster(t *testing.T) {

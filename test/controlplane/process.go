@@ -42,10 +42,16 @@ func (cp *ControlPlane) Launch(bin string, name component.Name, args ...string) 
 	return p, nil
 }
 
-// Build compiles the three binaries into the control plane's folder, and returns where they are.
-func (cp *ControlPlane) Build() (bin string, err error) {
+// Build compiles the named binaries, or else all three, into the control plane's folder, and returns where they are.
+func (cp *ControlPlane) Build(names ...component.Name) (bin string, err error) {
+	if len(names) == 0 {
+		names = component.All
+	}
 	bin = filepath.Join(cp.Dir, "bin") + string(filepath.Separator)
-	cmd := exec.Command("go", "build", "-ldflags", "-s -w", "-o", bin, "./cmd/...")
+	cmd := exec.Command("go", "build", "-ldflags", "-s -w", "-o", bin)
+	for _, name := range names {
+		cmd.Args = append(cmd.Args, "./cmd/"+string(name))
+	}
 	cmd.Dir = Root()
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building the binaries: %w\n%s", err, out)
