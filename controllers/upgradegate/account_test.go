@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"triptych.dev/triptych/test/suite"
 )
@@ -35,10 +34,8 @@ func newAccount(ns, name string) *corev1.ServiceAccount {
 // awaitAccount waits for the group to refer to account, or for nil to none, and to say which name is missing, if any.
 func awaitAccount(t *testing.T, ns string, account *corev1.ServiceAccount, missing string) *operatorsv1.OperatorGroup {
 	t.Helper()
-	var group *operatorsv1.OperatorGroup
-	suite.Eventually(t, func() error {
-		group = newGroup(ns, "")
-		suite.Must(t, cluster.Client.Get(t.Context(), client.ObjectKeyFromObject(group), group))
+	group := newGroup(ns, "")
+	cluster.Await(t, group, func() error {
 		var want *corev1.ObjectReference
 		if account != nil {
 			want = &corev1.ObjectReference{APIVersion: "v1", Kind: "ServiceAccount", Namespace: ns, Name: account.Name, UID: account.UID}

@@ -11,10 +11,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	configv1 "github.com/openshift/api/config/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
 	"triptych.dev/triptych/api/v1alpha1"
@@ -39,12 +37,7 @@ func becomeOpenShift(t *testing.T) {
 			suite.Must(t, cluster.Client.Delete(context.Background(), crd))
 		}
 		for _, crd := range crds {
-			suite.Eventually(t, func() error {
-				if err := cluster.Client.Get(context.Background(), client.ObjectKeyFromObject(crd), crd); !apierrors.IsNotFound(err) {
-					return fmt.Errorf("%s is still there", crd.Name)
-				}
-				return nil
-			})
+			cluster.AwaitGone(t, crd)
 		}
 	})
 }
@@ -67,12 +60,8 @@ func moveTo(t *testing.T, cv *configv1.ClusterVersion, history ...configv1.Updat
 
 func awaitMirror(t *testing.T, want map[string]string) *configv1.ClusterOperator {
 	t.Helper()
-	var co *configv1.ClusterOperator
-	suite.Eventually(t, func() error {
-		co = &configv1.ClusterOperator{}
-		if err := cluster.Client.Get(t.Context(), client.ObjectKey{Name: "triptych"}, co); err != nil {
-			return err
-		}
+	co := &configv1.ClusterOperator{ObjectMeta: metav1.ObjectMeta{Name: "triptych"}}
+	cluster.Await(t, co, func() error {
 		gate := gateNamed("cluster")
 		cluster.Await(t, gate, nil)
 		got := map[string]string{}

@@ -106,12 +106,7 @@ type verdict struct {
 
 func await(t testing.TB, gate *v1alpha1.UpgradeGate, want verdict) {
 	t.Helper()
-	suite.Eventually(t, func() error {
-		// A fresh object, so that no field of an earlier read survives.
-		*gate = *gateNamed(gate.Name)
-		if err := cluster.Client.Get(t.Context(), client.ObjectKeyFromObject(gate), gate); err != nil {
-			return err
-		}
+	cluster.Await(t, gate, func() error {
 		if err := suite.KStatus(gate.Status.Conditions, gate.Generation); err != nil {
 			return err
 		}

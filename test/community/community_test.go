@@ -3,7 +3,6 @@ package community_test
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -189,14 +188,10 @@ func prepare(t *testing.T, namespace string, csv *operatorsv1alpha1.ClusterServi
 
 // awaitRemoval waits until only the CRDs are left. The next bundle that ships one finds it there, as after any uninstall.
 func awaitRemoval(t *testing.T, keys []render.Key) {
-	ctx := context.WithoutCancel(t.Context())
-	for _, key := range slices.DeleteFunc(keys, func(key render.Key) bool { return key.Kind == render.CRD }) {
-		suite.Eventually(t, func() error {
-			if err := cluster.Client.Get(ctx, client.ObjectKey{Name: key.Name}, metadata(key)); err != nil {
-				return client.IgnoreNotFound(err)
-			}
-			return fmt.Errorf("%s is left", key)
-		})
+	for _, key := range keys {
+		if key.Kind != render.CRD {
+			cluster.AwaitGone(t, metadata(key))
+		}
 	}
 }
 

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"triptych.dev/triptych/internal/certs"
 	"triptych.dev/triptych/test/fixture"
@@ -79,10 +78,8 @@ func (g greeter) rotate(t *testing.T, cause func(*testing.T)) {
 }
 
 func (g greeter) onlyPodsWith(t *testing.T, hash string) error {
-	var pods corev1.PodList
-	suite.Must(t, admin.List(t.Context(), &pods, client.InNamespace(g.name), client.MatchingLabels{"app": g.name}))
-	if len(pods.Items) != 1 || pods.Items[0].Annotations[certs.AnnotationHash] != hash {
-		return fmt.Errorf("there are %d pods, and not just one with the new certificate", len(pods.Items))
+	if all := g.pods(t); len(all) != 1 || all[0].Annotations[certs.AnnotationHash] != hash {
+		return fmt.Errorf("there are %d pods, and not just one with the new certificate", len(all))
 	}
 	return nil
 }

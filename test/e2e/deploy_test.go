@@ -61,11 +61,16 @@ func awaitAll(t *testing.T, n int) {
 	}
 }
 
+func (g greeter) pods(t *testing.T) []corev1.Pod {
+	t.Helper()
+	return pods(t, g.name, client.MatchingLabels{"app": g.name})
+}
+
 // incarnation changes whenever one of the operator's pods is replaced or restarted.
 func (g greeter) incarnation(t *testing.T) []string {
 	t.Helper()
 	var ids []string
-	for _, pod := range pods(t, g.name, client.MatchingLabels{"app": g.name}) {
+	for _, pod := range g.pods(t) {
 		for _, c := range pod.Status.ContainerStatuses {
 			ids = append(ids, fmt.Sprint(pod.UID, c.ContainerID, pod.DeletionTimestamp))
 		}

@@ -110,11 +110,12 @@ func (k Kube) Await(t testing.TB, obj client.Object, check func() error) {
 	})
 }
 
-// AwaitGone waits until obj does not exist.
+// AwaitGone waits until obj does not exist. It also works in a cleanup, where the test's context has ended.
 func (k Kube) AwaitGone(t testing.TB, obj client.Object) {
 	t.Helper()
+	ctx := context.WithoutCancel(t.Context())
 	Eventually(t, func() error {
-		switch err := k.client.Get(t.Context(), client.ObjectKeyFromObject(obj), obj); {
+		switch err := k.client.Get(ctx, client.ObjectKeyFromObject(obj), obj); {
 		case apierrors.IsNotFound(err):
 			return nil
 		case err != nil:
