@@ -1,19 +1,15 @@
 package upgradegate_test
 
 import (
-	"context"
 	"fmt"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
-	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"triptych.dev/triptych/api/v1alpha1"
 	"triptych.dev/triptych/internal/component"
-	"triptych.dev/triptych/internal/olm"
 	"triptych.dev/triptych/test/corpus"
 	"triptych.dev/triptych/test/fixture"
 	"triptych.dev/triptych/test/registry"
@@ -28,7 +24,6 @@ func TestCorpusChains(t *testing.T) {
 	t.Cleanup(stopRegistry)
 	// Cleanups run in reverse: the CSVs go after the catalog component has stopped.
 	dell, gitlab := namespace(t), namespace(t)
-	t.Cleanup(func() { release(t, dell, gitlab) })
 	t.Cleanup(cluster.Go(cluster.RunStandIn))
 	t.Cleanup(stack.Start(cluster, component.Unpacker))
 	t.Cleanup(stack.Start(cluster, component.Catalog))
@@ -88,15 +83,4 @@ func planFor(t *testing.T, sub *operatorsv1alpha1.Subscription, csv string) *ope
 
 func approve(t *testing.T, plan *operatorsv1alpha1.InstallPlan) {
 	cluster.Edit(t, plan, func() { plan.Spec.Approved = true })
-}
-
-// release drops the finalizers that would keep the namespaces' CSVs for later tests to trip over.
-func release(t *testing.T, namespaces ...string) {
-	for _, ns := range namespaces {
-		var csvs olm.CSVList
-		suite.Must(t, cluster.Client.List(context.Background(), &csvs, client.InNamespace(ns)))
-		for _, csv := range csvs.Items {
-			suite.Must(t, cluster.Client.Patch(context.Background(), &csv, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`))))
-		}
-	}
 }

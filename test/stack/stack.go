@@ -25,11 +25,3 @@ func Start(c *suite.Cluster, name component.Name) (stop func()) {
 		}
 	})
 }
-
-// StartAll runs all three components, and the stand-in for nodes.
-func StartAll(c *suite.Cluster) {
-	c.Go(c.RunStandIn)
-	for _, name := range component.All {
-		Start(c, name)
-	}
-}
