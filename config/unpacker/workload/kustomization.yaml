@@ -17,10 +17,6 @@ patches:
       - {op: replace, path: /metadata/name, value: triptych-unpacker}
       - {op: add, path: /spec/template/spec/serviceAccountName, value: triptych-unpacker}
       - {op: add, path: /spec/template/spec/containers/0/command, value: [/unpacker]}
-  - target: {kind: Deployment}
-    patch: |
-      - op: add
-        path: /spec/template/spec/containers/0/env/-
-        value: {name: TRIPTYCH_IMAGE, value: triptych}
+      - {op: add, path: /spec/template/spec/containers/0/env/-, value: {name: TRIPTYCH_IMAGE, value: triptych}}
 configurations:
   - images.yaml
