@@ -95,6 +95,7 @@ func (in *install) refresh(ctx context.Context, obj client.Object) error {
 	return in.Get(ctx, client.ObjectKeyFromObject(obj), obj)
 }
 
+// trouble also keeps in.sub current, which the later steps read.
 func (in *install) trouble(ctx context.Context) (why string, final bool) {
 	if err := in.refresh(ctx, in.sub); err != nil {
 		return err.Error(), false

@@ -85,6 +85,7 @@ func run(interrupt context.Context, dir string, keep bool) (err error) {
 	}
 	go func() { fail(d.RunStandIn(ctx)) }()
 	d.say("demo", "there are no nodes: a stand-in reports Deployments as available, and no pod runs")
+	// Again, so that the stand-in ends before the processes and the control plane do.
 	defer fail(nil)
 	time.Sleep(newCRDDelay)
 	d.say("demo", "waited until the API server takes objects of the new CRDs without delay")
