@@ -81,6 +81,7 @@ func Command(name Name, short string, o *Options, run func(context.Context, *res
 				return err
 			}
 			log.Log.Info("starting", "component", name, "version", Version)
+			go releaseWhenIdle(cmd.Context())
 			return run(cmd.Context(), cfg)
 		},
 	}

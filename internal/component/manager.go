@@ -11,18 +11,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/metrics/filters"
-	"sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"triptych.dev/triptych/internal/olm"
 )
 
-// Every component's role includes these: its lease, its events, and the checks on who reads its metrics.
+// Every component's role includes its lease and its events.
 // +kubebuilder:rbac:groups=coordination.k8s.io,resources=leases,verbs=get;create;update,namespace=triptych-system
 // +kubebuilder:rbac:groups="";events.k8s.io,resources=events,verbs=create;patch
-// +kubebuilder:rbac:groups=authentication.k8s.io,resources=tokenreviews,verbs=create
-// +kubebuilder:rbac:groups=authorization.k8s.io,resources=subjectaccessreviews,verbs=create
 
 // NewManager returns a component's manager. The caller sets the scheme, cache
 // and client in base; the rest comes from the flags.
@@ -43,11 +39,7 @@ func NewManager(cfg *rest.Config, name Name, o Options, base manager.Options) (m
 	base.LeaderElectionReleaseOnCancel = true
 	base.HealthProbeBindAddress = o.ProbeAddress
 	base.PprofBindAddress = o.ProfileAddress
-	base.Metrics = server.Options{
-		BindAddress:    o.MetricsAddress,
-		SecureServing:  true,
-		FilterProvider: filters.WithAuthenticationAndAuthorization,
-	}
+	base.Metrics = metricsOptions(o.MetricsAddress)
 
 	mgr, err := manager.New(cfg, base)
 	if err != nil {

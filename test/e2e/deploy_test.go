@@ -94,7 +94,7 @@ func TestMetricsNeedAnAuthorizedToken(t *testing.T) {
 	token := func(account string) string {
 		return strings.TrimSpace(kubectl(t, "create", "token", "-n", ns, account))
 	}
-	wants := map[string]int{"": http.StatusUnauthorized, token("other"): http.StatusForbidden, token("reader"): http.StatusOK}
+	wants := map[string]int{"": http.StatusUnauthorized, "nonsense": http.StatusUnauthorized, token("other"): http.StatusForbidden, token("reader"): http.StatusOK}
 
 	for _, name := range component.All {
 		awaitPods(t, name, 1)
