@@ -60,8 +60,9 @@ type outcome struct {
 const (
 	// rememberWrites bounds how long a cache is taken to lag.
 	rememberWrites = time.Minute
-	// rememberAbsence spares a second look between checking a plan and carrying it out.
-	rememberAbsence = 5 * time.Second
+	// rememberAbsence spares further looks while a plan is carried out and its CRDs are established.
+	// It is safe, since a write fails if the object has appeared.
+	rememberAbsence = 30 * time.Second
 )
 
 // NewStore returns a store over the manager's cache, which must be set up with CacheScopes.

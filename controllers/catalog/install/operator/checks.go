@@ -82,8 +82,8 @@ func (p *pass) checkSpec(context.Context) (*lifecycle.Verdict, error) {
 	return nil, nil
 }
 
-// establishWithin is how long a new CSV waits for its CRDs before its status says so.
-const establishWithin = 10 * time.Second
+// establishWithin is how long a new CSV waits for its CRDs before its status says so. The API server establishes one at a time.
+const establishWithin = 30 * time.Second
 
 func (p *pass) checkRequirements(ctx context.Context) (*lifecycle.Verdict, error) {
 	lagging := false
