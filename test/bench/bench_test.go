@@ -35,10 +35,10 @@ func BenchmarkInstall(tb *testing.B) {
 		for i, s := range sites[:singles] {
 			b.quiet(b.mark())
 			stagger(run + i**runs)
-			b.record("Floor of one install (s)", b.floor(s))
+			b.floor("one install", s)
 		}
 		b.quiet(b.mark())
-		b.record("Floor of 20 at once (s)", b.floor(sites[singles:]...))
+		b.floor("20 at once", sites[singles:]...)
 		b.clear(sites)
 
 		b.restartControllers()

@@ -6,7 +6,6 @@ package bench_test
 
 import (
 	"cmp"
-	"context"
 	"flag"
 	"fmt"
 	"io"
@@ -21,10 +20,12 @@ import (
 	"github.com/go-logr/logr"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilrand "k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"triptych.dev/triptych/internal/component"
@@ -66,6 +67,8 @@ func connect(b *testing.B) *bench {
 	*pauseImage = cmp.Or(*pauseImage, host+"/pause:latest")
 	cfg, err := new(component.Options).RESTConfig()
 	suite.Must(b, err)
+	// The floor watches CRDs, which in JSON would take CPU time from it.
+	suite.Must(b, apiutil.AddToProtobufScheme(apiextensionsv1.AddToScheme))
 	cfg.WarningHandler = rest.NoWarnings{}
 	c, err := client.NewWithWatch(cfg, client.Options{Scheme: controlplane.Scheme()})
 	suite.Must(b, err)
@@ -199,33 +202,41 @@ func (b *bench) quiet(since int64) []controlplane.Request {
 }
 
 // timed calls act, and returns the seconds until n objects of the list's kind have been seen done.
-// It watches, since polling would take CPU time from what is measured.
 func timed[T client.Object](b *bench, list client.ObjectList, n int, done func(T) bool, act func(), opts ...client.ListOption) float64 {
-	ctx, cancel := context.WithTimeout(b.Context(), suite.Patience)
-	defer cancel()
-	b.must(b.client.List(ctx, list, client.Limit(1)))
-	watch, err := b.client.Watch(ctx, list, append(opts, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: list.GetResourceVersion()}})...)
+	end := expect(b, list, n, done, opts...)
+	start := time.Now()
+	act()
+	return end().Sub(start).Seconds()
+}
+
+// expect returns a function that waits until n objects of the list's kind have been seen done, and says when that was.
+// It watches, since polling would take CPU time from what is measured.
+func expect[T client.Object](b *bench, list client.ObjectList, n int, done func(T) bool, opts ...client.ListOption) (end func() time.Time) {
+	b.must(b.client.List(b.Context(), list, client.Limit(1)))
+	watch, err := b.client.Watch(b.Context(), list, append(opts, &client.ListOptions{Raw: &metav1.ListOptions{
+		ResourceVersion: list.GetResourceVersion(), TimeoutSeconds: new(int64(suite.Patience.Seconds())),
+	}})...)
 	b.must(err)
-	defer watch.Stop()
-	// Events are stamped as they come, while act may still be running.
 	finished := make(chan time.Time, 1)
 	go func() {
 		defer close(finished)
-		seen := map[client.ObjectKey]bool{}
-		for event := range watch.ResultChan() {
+		defer watch.Stop()
+		for seen := map[client.ObjectKey]bool{}; len(seen) < n; {
+			event, open := <-watch.ResultChan()
+			if !open {
+				return
+			}
 			if obj, ok := event.Object.(T); ok && done(obj) {
-				if seen[client.ObjectKeyFromObject(obj)] = true; len(seen) == n {
-					finished <- time.Now()
-					return
-				}
+				seen[client.ObjectKeyFromObject(obj)] = true
 			}
 		}
+		finished <- time.Now()
 	}()
-	start := time.Now()
-	act()
-	end, ok := <-finished
-	if !ok {
-		b.Fatalf("the watch on %T ended before %d were done", list, n)
+	return func() time.Time {
+		at, ok := <-finished
+		if !ok {
+			b.Fatalf("the watch on %T ended before %d were done", list, n)
+		}
+		return at
 	}
-	return end.Sub(start).Seconds()
 }

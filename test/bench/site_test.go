@@ -12,8 +12,11 @@ import (
 	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"triptych.dev/triptych/internal/olm"
@@ -90,28 +93,37 @@ func (b *bench) rendered(s site) (stages [render.Finish + 1][]*unstructured.Unst
 	return stages
 }
 
-// floor returns the seconds that the same objects take when applied directly, all operators side by
-// side and eight objects of each at a time, until they are all stored and every Deployment is available.
-func (b *bench) floor(sites ...site) float64 {
-	var operators errgroup.Group
+// floor records the seconds that the same objects take when applied directly, all operators side by side
+// and eight objects of each at a time, until they are all stored and every Deployment is available.
+// The full floor also waits for the CRDs to be established, as a CSV does, but holds no Deployment back for them.
+func (b *bench) floor(of string, sites ...site) {
 	var all [][render.Finish + 1][]*unstructured.Unstructured
-	deployments := 0
+	deployments, crds := 0, sets.New[string]()
 	for _, s := range sites {
-		all = append(all, b.rendered(s))
+		stages := b.rendered(s)
+		all = append(all, stages)
 		deployments += len(s.CSV.Spec.InstallStrategy.StrategySpec.DeploymentSpecs)
-	}
-	var applied time.Duration
-	available := timed(b, &appsv1.DeploymentList{}, deployments, func(d *appsv1.Deployment) bool {
-		return d.Status.AvailableReplicas > 0 && within(sites, d.Namespace)
-	}, func() {
-		start := time.Now()
-		for _, stages := range all {
-			operators.Go(func() error { return b.apply(stages[:]) })
+		for _, obj := range stages[render.Foundation] {
+			if obj.GetKind() == render.CRD.Kind {
+				crds.Insert(obj.GetName())
+			}
 		}
-		b.must(operators.Wait())
-		applied = time.Since(start)
+	}
+	available := expect(b, &appsv1.DeploymentList{}, deployments, func(d *appsv1.Deployment) bool {
+		return d.Status.AvailableReplicas > 0 && within(sites, d.Namespace)
 	})
-	return max(available, applied.Seconds())
+	established := expect(b, &apiextensionsv1.CustomResourceDefinitionList{}, crds.Len(), func(crd *apiextensionsv1.CustomResourceDefinition) bool {
+		return crds.Has(crd.Name) && apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established)
+	})
+	start := time.Now()
+	var operators errgroup.Group
+	for _, stages := range all {
+		operators.Go(func() error { return b.apply(stages[:]) })
+	}
+	b.must(operators.Wait())
+	running := max(time.Since(start), available().Sub(start))
+	b.record("Floor of "+of+", to available Deployments (s)", running.Seconds())
+	b.record("Floor of "+of+", and established CRDs (s)", max(running, established().Sub(start)).Seconds())
 }
 
 func (b *bench) apply(stages [][]*unstructured.Unstructured) error {
