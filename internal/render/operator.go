@@ -1,6 +1,8 @@
 package render
 
 import (
+	"maps"
+	"reflect"
 	"slices"
 
 	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
@@ -26,6 +28,16 @@ type Input struct {
 	Certificates map[string]certs.Serving
 	// WebhookNames are the names of the configurations that exist already, by kind and the value of LabelWebhook.
 	WebhookNames map[Key]string
+}
+
+// Same reports whether two inputs for one stored CSV and one bundle give the same objects. It costs far less than rendering.
+func (in Input) Same(other Input) bool {
+	a, b := in.CSV, other.CSV
+	if a == nil || b == nil || a.Generation != b.Generation || !maps.Equal(a.Labels, b.Labels) || !maps.Equal(a.Annotations, b.Annotations) {
+		return false
+	}
+	other.CSV, other.Shipped = in.CSV, in.Shipped
+	return reflect.DeepEqual(in, other)
 }
 
 // Operator returns all of an operator's objects but its CSV.

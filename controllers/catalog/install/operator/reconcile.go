@@ -51,6 +51,8 @@ type memory struct {
 	unpack string
 	stubs  []render.Object
 	origin bundles.Origin
+	// draft is dropped once the CSV has succeeded, and passes are rare.
+	draft draft
 	// secrets are the serving certificates, by Deployment.
 	secrets map[string]*corev1.Secret
 	// rounds limits the passes that write.
@@ -118,6 +120,9 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 			p.publishInventory()
 		}
 		err = errors.Join(err, p.save(ctx, &cached, verdict))
+	}
+	if p.csv.Status.Phase == operatorsv1alpha1.CSVPhaseSucceeded {
+		p.draft = draft{}
 	}
 	if err != nil {
 		return reconcile.Result{}, err

@@ -26,11 +26,11 @@ func (p *pass) survey(ctx context.Context) (*lifecycle.Verdict, error) {
 	}
 	request := p.csv.Annotations[render.AnnotationUnpack]
 	if request != p.unpack {
-		p.unpack, p.stubs, p.origin = "", nil, bundles.Origin{}
+		p.unpack, p.stubs, p.origin, p.draft = "", nil, bundles.Origin{}, draft{}
 	}
 	if p.complete = p.unpack != ""; p.complete {
 		in.Shipped = p.stubs
-		if p.changes, err = p.store.Survey(ctx, p.writer.Claimant, render.Operator(in)); err != nil || !slices.ContainsFunc(p.changes, needsContent) {
+		if p.changes, err = p.store.Survey(ctx, p.writer.Claimant, p.draft.of(in)); err != nil || !slices.ContainsFunc(p.changes, needsContent) {
 			return nil, err
 		}
 	}
@@ -45,7 +45,7 @@ func (p *pass) survey(ctx context.Context) (*lifecycle.Verdict, error) {
 			return nil, err
 		} else {
 			in.Shipped, p.complete = b.Shipped, true
-			p.unpack, p.stubs, p.origin = request, render.Stubs(b.Shipped), b.Origin
+			p.unpack, p.stubs, p.origin, p.draft = request, render.Stubs(b.Shipped), b.Origin, draft{}
 		}
 	}
 	if p.changes, err = p.store.Survey(ctx, p.writer.Claimant, render.Operator(in)); err != nil {
@@ -58,6 +58,20 @@ func (p *pass) survey(ctx context.Context) (*lifecycle.Verdict, error) {
 		}
 	}
 	return nil, nil
+}
+
+// draft is the last rendering. An install takes dozens of passes, one for each change to a CRD or a Deployment, all with the same input.
+type draft struct {
+	input   render.Input
+	objects []render.Object
+}
+
+func (d *draft) of(in render.Input) []render.Object {
+	if !d.input.Same(in) {
+		d.objects = render.Operator(in)
+	}
+	d.input = in
+	return d.objects
 }
 
 func needsContent(c objects.Change) bool { return c.Action == objects.Write && c.IsStub() }
