@@ -25,8 +25,8 @@ import (
 )
 
 // patience is how long a change to an operator that is still installing is held
-// back. An install passes through several phases, most of them within milliseconds.
-const patience = time.Second
+// back. It outlasts the start of an ordinary pod, which then costs no write.
+const patience = 3 * time.Second
 
 // reconciler keeps all InstalledOperators of one namespace at a time.
 type reconciler struct {
