@@ -280,3 +280,12 @@ func BenchmarkRepeat(b *testing.B) {
 		render.Operator(in)
 	}
 }
+
+func TestRulesThatOLMAcceptsAreValid(t *testing.T) {
+	csv := load(t, "serving").CSV
+	r := &csv.Spec.WebhookDefinitions[0].Rules[0]
+	r.APIGroups, r.Resources = []string{render.MutatingWebhook.Group}, []string{render.MutatingWebhook.Resource, render.ValidatingWebhook.Resource}
+	if reason, message := render.Validate(csv); reason != "" {
+		t.Error(message)
+	}
+}

@@ -82,6 +82,8 @@ func validateWebhook(csv *operatorsv1alpha1.ClusterServiceVersion, w operatorsv1
 }
 
 // validateRule keeps a broken webhook from blocking its own repair or removal.
+// Like OLM, it looks for the kinds of webhook configurations among the resources, and lets their plurals pass:
+// operators with such rules install there, and the API server calls no webhook for those objects.
 func validateRule(r admissionv1.Rule) error {
 	for _, group := range r.APIGroups {
 		switch group {
