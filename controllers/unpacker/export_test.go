@@ -1,0 +1,3 @@
+package unpacker
+
+var Remove = remove
