@@ -52,6 +52,9 @@ func (w wanted) sameTerms(other wanted) bool {
 
 // wanted fails only when the API server does.
 func (r *reconciler) wanted(ctx context.Context, catalog *operatorsv1alpha1.CatalogSource) (w wanted, err error) {
+	// Only a catalog that gets as far as reading its Secrets and CA depends on them.
+	key := client.ObjectKeyFromObject(catalog)
+	r.dependencies.Track(&r.queue, key, nil)
 	if w.template, err = r.templateOf(catalog); err != nil {
 		return w, err
 	}
@@ -81,7 +84,7 @@ func (r *reconciler) wanted(ctx context.Context, catalog *operatorsv1alpha1.Cata
 		return w, nil //nolint:nilerr // it is the catalog's fault, and goes into its status
 	}
 	w.timeout, w.retry = settings.Timeout, settings.Retry
-	r.dependencies.Track(&r.queue, client.ObjectKeyFromObject(catalog), access.Refs(settings, catalog))
+	r.dependencies.Track(&r.queue, key, access.Refs(settings, catalog))
 	w.access, err = access.Read(ctx, r.live, settings, catalog)
 	return w, err
 }
