@@ -131,9 +131,10 @@ func (p *pass) announce(ctx context.Context, groups []metav1.ObjectMeta) error {
 // warnOnce names the event after what it says, so that not even a restart repeats it.
 func (r *requests) warnOnce(ctx context.Context, group metav1.ObjectMeta, reason, message string) error {
 	name := olm.Shorten(group.Name, 200) + "." + olm.Hash(string(group.UID), message)
-	if _, done := r.announced.LoadOrStore(name, true); done {
+	if _, done := r.announced.Get(name); done {
 		return nil
 	}
+	r.announced.Add(name, nil)
 	now, source := metav1.Now(), component.Unpacker.Identity()
 	event := &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{Namespace: group.Namespace, Name: name},
@@ -151,6 +152,6 @@ func (r *requests) warnOnce(ctx context.Context, group metav1.ObjectMeta, reason
 	if err == nil || apierrors.IsAlreadyExists(err) || refused(err) {
 		return nil
 	}
-	r.announced.Delete(name)
+	r.announced.Remove(name)
 	return err
 }

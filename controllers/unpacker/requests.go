@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -34,8 +35,8 @@ type requests struct {
 	contents     *store
 	puller       *puller
 	queue        component.Waker
-	// announced holds the names of the events that have been sent.
-	announced sync.Map
+	// announced holds the names of the latest events. Forgetting one costs a read.
+	announced *lru.Cache
 
 	mu       sync.Mutex
 	memories map[types.NamespacedName]*memory

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
@@ -38,7 +39,7 @@ var groupKind = operatorsv1.SchemeGroupVersion.WithKind(operatorsv1.OperatorGrou
 
 func setupRequests(ctx context.Context, mgr manager.Manager, opts Options, dependencies *access.Tracker, contents *store) error {
 	r := &requests{
-		client: mgr.GetClient(), live: mgr.GetAPIReader(), opts: opts, lifetime: ctx,
+		client: mgr.GetClient(), live: mgr.GetAPIReader(), opts: opts, lifetime: ctx, announced: lru.New(1024),
 		dependencies: dependencies, contents: contents, puller: newPuller(), memories: map[types.NamespacedName]*memory{},
 	}
 	err := mgr.GetFieldIndexer().IndexField(ctx, &v1alpha1.BundleUnpack{}, byWaitingIn, func(obj client.Object) []string {
