@@ -68,7 +68,7 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 		return err
 	}
 	dependencies := access.NewTracker(objects)
-	contents := newStore(mgr)
+	contents := newStore(mgr.GetClient(), mgr.GetAPIReader())
 	err = errors.Join(
 		mgr.Add(dependencies),
 		contents.setup(ctx, mgr),

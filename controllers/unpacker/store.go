@@ -14,10 +14,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/keymutex"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"triptych.dev/triptych/api/v1alpha1"
 	"triptych.dev/triptych/internal/bundle"
@@ -40,16 +40,19 @@ type store struct {
 	mu sync.Mutex
 	// held is each request's content. It is ahead of the statuses in the cache, and so keeps new content from the collector.
 	held map[types.NamespacedName]v1alpha1.ContentReference
+	// holders indexes held by part.
+	holders map[types.NamespacedName]sets.Set[types.NamespacedName]
 	// checked saves reading a part again until it changes.
 	checked map[types.NamespacedName]checkedPart
 }
 
 type checkedPart struct{ version, digest string }
 
-func newStore(mgr manager.Manager) *store {
+func newStore(c client.Client, live client.Reader) *store {
 	return &store{
-		client: mgr.GetClient(), live: mgr.GetAPIReader(), locks: keymutex.NewHashed(64),
+		client: c, live: live, locks: keymutex.NewHashed(64),
 		held: map[types.NamespacedName]v1alpha1.ContentReference{}, checked: map[types.NamespacedName]checkedPart{},
+		holders: map[types.NamespacedName]sets.Set[types.NamespacedName]{},
 	}
 }
 
@@ -77,8 +80,18 @@ func (s *store) hold(request types.NamespacedName, ref *v1alpha1.ContentReferenc
 	if ref != nil {
 		s.held[request] = *ref.DeepCopy()
 	}
+	parts := partsOf(ref)
+	for _, part := range parts {
+		if s.holders[part] == nil {
+			s.holders[part] = sets.New[types.NamespacedName]()
+		}
+		s.holders[part].Insert(request)
+	}
 	for _, part := range partsOf(&old) {
-		if !slices.Contains(partsOf(ref), part) {
+		if !slices.Contains(parts, part) {
+			if s.holders[part].Delete(request).Len() == 0 {
+				delete(s.holders, part)
+			}
 			s.queue.Wake(part)
 		}
 	}
@@ -89,10 +102,8 @@ func (s *store) holding(part types.NamespacedName) map[types.NamespacedName]v1al
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	found := map[types.NamespacedName]v1alpha1.ContentReference{}
-	for request, ref := range s.held {
-		if ref.Namespace == part.Namespace && slices.Contains(ref.ConfigMaps, part.Name) {
-			found[request] = ref
-		}
+	for request := range s.holders[part] {
+		found[request] = s.held[request]
 	}
 	return found
 }
