@@ -101,8 +101,8 @@ func (r *reporter) setResolution() {
 		r.block(kind, note{reasonUnsatisfiable, failure.Message})
 	default:
 		r.block(kind, note{reasonPrevented, failure.Message})
-		if problem := r.installed.GroupProblem; problem != nil {
-			r.obstacle.reason = problem.Reason
+		if r.groupProblem != nil {
+			r.obstacle.reason = string(r.groupProblem.Reason)
 		}
 	}
 }

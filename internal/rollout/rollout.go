@@ -14,6 +14,7 @@ import (
 	"triptych.dev/triptych/api/v1alpha1"
 	"triptych.dev/triptych/internal/index"
 	"triptych.dev/triptych/internal/olm"
+	"triptych.dev/triptych/internal/opgroup"
 	"triptych.dev/triptych/internal/resolve"
 	"triptych.dev/triptych/internal/snapshot"
 )
@@ -51,6 +52,8 @@ type Decision struct {
 	installed snapshot.Namespace
 	catalogs  map[types.NamespacedName]index.Snapshot
 	members   []*member
+	// groupProblem is set when there is not exactly one OperatorGroup.
+	groupProblem *opgroup.Problem
 	// plans are those that belong to Subscriptions, newest first.
 	plans      []*plan
 	planByName map[string]*plan
@@ -80,9 +83,9 @@ func Decide(state State) *Decision {
 
 // resolve asks the resolver, counting what approved plans are installing as installed.
 func (d *Decision) resolve() {
-	if problem := d.installed.GroupProblem; problem != nil {
+	if _, d.groupProblem = opgroup.Only(d.state.Namespace, d.state.Groups); d.groupProblem != nil {
 		for _, m := range d.members {
-			m.outcome.Failure = &resolve.Failure{Kind: resolve.Prevented, Message: "Nothing is installed or upgraded while " + problem.Message + "."}
+			m.outcome.Failure = &resolve.Failure{Kind: resolve.Prevented, Message: "Nothing is installed or upgraded while " + d.groupProblem.Message + "."}
 		}
 		return
 	}

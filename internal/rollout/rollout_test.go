@@ -55,7 +55,7 @@ func newWorld(t testing.TB, packages ...string) *world {
 		t.Fatal(err)
 	}
 	return &world{t, rollout.State{
-		Namespace: "team", Groups: make([]operatorsv1.OperatorGroup, 1),
+		Namespace: "team", Groups: []operatorsv1.OperatorGroup{{ObjectMeta: metav1.ObjectMeta{Namespace: "team"}}},
 		Catalogs: []index.Snapshot{{Source: types.NamespacedName{Namespace: "olm", Name: "main"}, Index: idx}},
 	}}
 }

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/blang/semver/v4"
 	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
@@ -21,8 +20,6 @@ const (
 	ReasonMalformedCRDName    = "MalformedCRDName"
 	ReasonMalformedProperties = "MalformedProperties"
 	ReasonReplacementCycle    = "ReplacementCycle"
-	ReasonNoOperatorGroup     = string(operatorsv1alpha1.CSVReasonNoOperatorGroup)
-	ReasonTooManyGroups       = string(operatorsv1alpha1.CSVReasonTooManyOperatorGroups)
 )
 
 // Problem is a fault, with one sentence that gives its cause and remedy.
@@ -34,8 +31,6 @@ type Namespace struct {
 	Operators []*Operator
 	// FailForward is true when the one OperatorGroup asks for TechPreviewUnsafeFailForward.
 	FailForward bool
-	// GroupProblem is set when there is not exactly one OperatorGroup.
-	GroupProblem *Problem
 }
 
 // Operator is one installed CSV.
@@ -66,8 +61,7 @@ type Operator struct {
 
 // Of returns the snapshot of one namespace's objects.
 func Of(csvs []olm.CSV, subscriptions []operatorsv1alpha1.Subscription, groups []operatorsv1.OperatorGroup) Namespace {
-	ns := Namespace{GroupProblem: groupProblem(groups)}
-	ns.FailForward = len(groups) == 1 && groups[0].UpgradeStrategy() == operatorsv1.UpgradeStrategyUnsafeFailForward
+	ns := Namespace{FailForward: len(groups) == 1 && groups[0].UpgradeStrategy() == operatorsv1.UpgradeStrategyUnsafeFailForward}
 
 	owners := map[string][]*operatorsv1alpha1.Subscription{}
 	for i := range subscriptions {
@@ -94,21 +88,6 @@ func (ns Namespace) Find(name string) *Operator {
 		return nil
 	}
 	return ns.Operators[i]
-}
-
-func groupProblem(groups []operatorsv1.OperatorGroup) *Problem {
-	switch len(groups) {
-	case 0:
-		return &Problem{ReasonNoOperatorGroup, "this namespace has no OperatorGroup: create exactly one"}
-	case 1:
-		return nil
-	}
-	var names []string
-	for i := range groups {
-		names = append(names, groups[i].Name)
-	}
-	slices.Sort(names)
-	return &Problem{ReasonTooManyGroups, fmt.Sprintf("this namespace has %d OperatorGroups (%s): delete all but one", len(names), strings.Join(names, ", "))}
 }
 
 func (op *Operator) mark(reason, format string, args ...any) {

@@ -157,15 +157,12 @@ func TestAProblemMarksOneOperator(t *testing.T) {
 	}
 }
 
-func TestGroupCount(t *testing.T) {
+func TestFailForwardNeedsExactlyOneGroup(t *testing.T) {
 	groups := []operatorsv1.OperatorGroup{group("b", operatorsv1.UpgradeStrategyUnsafeFailForward), group("a", "")}
-	if p := Of(nil, nil, nil).GroupProblem; p == nil || p.Reason != ReasonNoOperatorGroup {
-		t.Errorf("no group: %+v", p)
-	}
-	if ns := Of(nil, nil, groups[:1]); ns.GroupProblem != nil || !ns.FailForward {
+	if ns := Of(nil, nil, groups[:1]); !ns.FailForward {
 		t.Errorf("one group: %+v", ns)
 	}
-	if ns := Of(nil, nil, groups); ns.FailForward || ns.GroupProblem == nil || !strings.Contains(ns.GroupProblem.Message, "(a, b)") {
+	if ns := Of(nil, nil, groups); ns.FailForward {
 		t.Errorf("two groups: %+v", ns)
 	}
 }
