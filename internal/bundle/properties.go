@@ -14,12 +14,7 @@ import (
 	"triptych.dev/triptych/internal/olm"
 )
 
-type gvkValue struct {
-	Group   string `json:"group"`
-	Kind    string `json:"kind"`
-	Version string `json:"version"`
-}
-
+// packageValue covers a package with its release, and a dependency on one.
 type packageValue struct {
 	PackageName  string `json:"packageName"`
 	Version      string `json:"version,omitempty"`
@@ -96,7 +91,7 @@ func (p *parser) addProperty(kind string, value document.Document) bool {
 	case olm.PropertyPackage:
 		return true // A bundle has one, which comes from its annotations and its CSV.
 	case olm.PropertyGVK, olm.PropertyGVKRequired:
-		var gvk gvkValue
+		var gvk olm.GVKValue
 		return value.Decode(&gvk) == nil && gvk.Kind != "" && gvk.Version != "" && p.add(kind, gvk)
 	}
 	var raw json.RawMessage
@@ -143,14 +138,14 @@ func (p *parser) deriveProperties() {
 		}
 	}
 	for _, api := range spec.APIServiceDefinitions.Owned {
-		p.add(olm.PropertyGVK, gvkValue{api.Group, api.Kind, api.Version})
+		p.add(olm.PropertyGVK, olm.GVKValue{Group: api.Group, Kind: api.Kind, Version: api.Version})
 	}
 	for _, api := range spec.APIServiceDefinitions.Required {
-		p.add(olm.PropertyGVKRequired, gvkValue{api.Group, api.Kind, api.Version})
+		p.add(olm.PropertyGVKRequired, olm.GVKValue{Group: api.Group, Kind: api.Kind, Version: api.Version})
 	}
 	for _, crd := range spec.CustomResourceDefinitions.Required {
 		_, group, _ := strings.Cut(crd.Name, ".")
-		p.add(olm.PropertyGVKRequired, gvkValue{group, crd.Kind, crd.Version})
+		p.add(olm.PropertyGVKRequired, olm.GVKValue{Group: group, Kind: crd.Kind, Version: crd.Version})
 	}
 	for _, crd := range spec.CustomResourceDefinitions.Owned {
 		if _, ok := p.seen[objectKey{"apiextensions.k8s.io", kindCRD, "", crd.Name}]; !ok {
@@ -159,19 +154,19 @@ func (p *parser) deriveProperties() {
 	}
 }
 
-func definedBy(crd *unstructured.Unstructured) []gvkValue {
+func definedBy(crd *unstructured.Unstructured) []olm.GVKValue {
 	group, _, _ := unstructured.NestedString(crd.Object, "spec", "group")
 	kind, _, _ := unstructured.NestedString(crd.Object, "spec", "names", "kind")
-	var gvks []gvkValue
+	var gvks []olm.GVKValue
 	if version, _, _ := unstructured.NestedString(crd.Object, "spec", "version"); version != "" {
-		gvks = append(gvks, gvkValue{group, kind, version})
+		gvks = append(gvks, olm.GVKValue{Group: group, Kind: kind, Version: version})
 	}
 	field, _, _ := unstructured.NestedFieldNoCopy(crd.Object, "spec", "versions")
 	versions, _ := field.([]any)
 	for _, version := range versions {
 		fields, _ := version.(map[string]any)
 		if name, _ := fields["name"].(string); name != "" {
-			gvks = append(gvks, gvkValue{group, kind, name})
+			gvks = append(gvks, olm.GVKValue{Group: group, Kind: kind, Version: name})
 		}
 	}
 	return gvks

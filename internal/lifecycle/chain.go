@@ -4,7 +4,6 @@ package lifecycle
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -148,11 +147,6 @@ func Uninstalls(sub *operatorsv1alpha1.Subscription) bool {
 
 func packageOf(csv *olm.CSV) string {
 	properties, _ := olm.ParseProperties(csv.Annotations[olm.AnnotationProperties])
-	for _, p := range properties {
-		var value struct{ PackageName string }
-		if p.Type == olm.PropertyPackage && json.Unmarshal(p.Value, &value) == nil {
-			return value.PackageName
-		}
-	}
-	return ""
+	pkg, _ := olm.PackageOf(properties)
+	return pkg.PackageName
 }

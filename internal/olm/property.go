@@ -2,6 +2,7 @@ package olm
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 )
 
@@ -31,6 +32,34 @@ func (p Property) Text() string {
 		return string(p.Value)
 	}
 	return text
+}
+
+// GVKValue is the value of PropertyGVK and PropertyGVKRequired.
+type GVKValue struct {
+	Group   string `json:"group"`
+	Kind    string `json:"kind"`
+	Version string `json:"version"`
+}
+
+// PackageValue is the value of PropertyPackage.
+type PackageValue struct {
+	PackageName string `json:"packageName"`
+	Version     string `json:"version"`
+}
+
+// PackageOf returns the first PropertyPackage that has a name. If any is malformed, it returns an error beside what could be read.
+func PackageOf(properties []Property) (pkg PackageValue, err error) {
+	for _, p := range properties {
+		if p.Type != PropertyPackage {
+			continue
+		}
+		var value PackageValue
+		err = errors.Join(err, json.Unmarshal(p.Value, &value))
+		if pkg.PackageName == "" {
+			pkg = value
+		}
+	}
+	return pkg, err
 }
 
 type propertyList struct {

@@ -34,9 +34,7 @@ type member struct {
 	overtaken bool
 }
 
-func (m *member) catalog() types.NamespacedName {
-	return types.NamespacedName{Namespace: cmp.Or(m.Spec.CatalogSourceNamespace, m.Namespace), Name: m.Spec.CatalogSource}
-}
+func (m *member) catalog() types.NamespacedName { return olm.CatalogOf(m.Subscription) }
 
 func (m *member) generated() bool { return m.Annotations[olm.AnnotationGeneratedBy] != "" }
 

@@ -2,7 +2,6 @@ package rollout
 
 import (
 	"cmp"
-	"encoding/json"
 	"slices"
 
 	"github.com/blang/semver/v4"
@@ -64,12 +63,9 @@ func (p *plan) targets() []*target {
 		t := &target{Installed: resolve.Installed{Name: lookup.Identifier}, Replaces: lookup.Replaces}
 		// A bundle whose properties cannot be read is known by its name alone.
 		t.Properties, _ = olm.ParseProperties(lookup.Properties)
-		for _, property := range t.Properties {
-			var value struct{ PackageName, Version string }
-			if property.Type == olm.PropertyPackage && json.Unmarshal(property.Value, &value) == nil {
-				t.Package = value.PackageName
-				t.Version, _ = semver.Parse(value.Version)
-			}
+		if pkg, err := olm.PackageOf(t.Properties); err == nil {
+			t.Package = pkg.PackageName
+			t.Version, _ = semver.Parse(pkg.Version)
 		}
 		p.parsed = append(p.parsed, t)
 	}

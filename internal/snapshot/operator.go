@@ -13,17 +13,6 @@ import (
 	"triptych.dev/triptych/internal/olm"
 )
 
-type packageValue struct {
-	PackageName string `json:"packageName"`
-	Version     string `json:"version"`
-}
-
-type gvkValue struct {
-	Group   string `json:"group"`
-	Kind    string `json:"kind"`
-	Version string `json:"version"`
-}
-
 // operatorOf reads a CSV. The owners are the Subscriptions whose installedCSV names it.
 func operatorOf(csv *olm.CSV, owners []*operatorsv1alpha1.Subscription) *Operator {
 	op := &Operator{CSV: csv, Name: csv.Name, Version: csv.Spec.Version.Version, Phase: csv.Status.Phase, Replaces: csv.Spec.Replaces}
@@ -77,28 +66,23 @@ func (op *Operator) readProperties(annotation string) {
 	if op.Properties, err = olm.ParseProperties(annotation); err != nil {
 		op.mark(ReasonMalformedProperties, "on CSV %s, %v: correct or remove it", op.Name, err)
 	}
-	for _, property := range op.Properties {
-		if property.Type != olm.PropertyPackage {
-			continue
-		}
-		var value packageValue
-		if err := json.Unmarshal(property.Value, &value); err != nil {
-			op.mark(ReasonMalformedProperties, "on CSV %s, the %s in annotation %s is not an object with packageName and version as text: correct it",
-				op.Name, olm.PropertyPackage, olm.AnnotationProperties)
-		}
-		op.Package = cmp.Or(op.Package, value.PackageName)
+	pkg, err := olm.PackageOf(op.Properties)
+	if err != nil {
+		op.mark(ReasonMalformedProperties, "on CSV %s, the %s in annotation %s is not an object with packageName and version as text: correct it",
+			op.Name, olm.PropertyPackage, olm.AnnotationProperties)
 	}
+	op.Package = pkg.PackageName
 }
 
 func (op *Operator) deriveProperties(pkg string) {
 	for _, api := range op.Provided {
-		op.addProperty(olm.PropertyGVK, gvkValue{Group: api.Group, Kind: api.Kind, Version: api.Version})
+		op.addProperty(olm.PropertyGVK, olm.GVKValue{Group: api.Group, Kind: api.Kind, Version: api.Version})
 	}
 	for _, api := range op.Required {
-		op.addProperty(olm.PropertyGVKRequired, gvkValue{Group: api.Group, Kind: api.Kind, Version: api.Version})
+		op.addProperty(olm.PropertyGVKRequired, olm.GVKValue{Group: api.Group, Kind: api.Kind, Version: api.Version})
 	}
 	if op.Package = pkg; pkg != "" {
-		op.addProperty(olm.PropertyPackage, packageValue{PackageName: pkg, Version: op.VersionText()})
+		op.addProperty(olm.PropertyPackage, olm.PackageValue{PackageName: pkg, Version: op.VersionText()})
 	}
 }
 

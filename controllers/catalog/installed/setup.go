@@ -65,7 +65,7 @@ func (r *reconciler) subscribers(ctx context.Context, catalog types.NamespacedNa
 	// A cache fails to list only while it starts or stops, and starting brings a pass for every namespace.
 	_ = r.cache.List(ctx, &subscriptions, client.InNamespace(seenFrom), client.UnsafeDisableDeepCopy)
 	for i := range subscriptions.Items {
-		if sub := &subscriptions.Items[i]; sub.Spec != nil && catalogOf(sub) == catalog {
+		if sub := &subscriptions.Items[i]; sub.Spec != nil && olm.CatalogOf(sub) == catalog {
 			requests = append(requests, namespaces(sub.Namespace)...)
 		}
 	}

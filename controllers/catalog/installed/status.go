@@ -13,6 +13,7 @@ import (
 
 	"triptych.dev/triptych/api/v1alpha1"
 	"triptych.dev/triptych/internal/index"
+	"triptych.dev/triptych/internal/olm"
 	"triptych.dev/triptych/internal/resolve"
 	"triptych.dev/triptych/internal/snapshot"
 	"triptych.dev/triptych/internal/status"
@@ -52,7 +53,7 @@ func (p *pass) statusOf(ctx context.Context, op *snapshot.Operator, current *v1a
 	if s.Subscription = sub.Name; sub.Spec == nil {
 		return s, nil
 	}
-	s.Channel, s.VersionPin, s.CatalogSourceRef = sub.Spec.Channel, sub.Annotations[v1alpha1.AnnotationVersion], referenceTo(catalogOf(sub))
+	s.Channel, s.VersionPin, s.CatalogSourceRef = sub.Spec.Channel, sub.Annotations[v1alpha1.AnnotationVersion], referenceTo(olm.CatalogOf(sub))
 	catalog, err := p.catalogFor(ctx, sub)
 	switch {
 	case err != nil:
@@ -95,10 +96,6 @@ func subscriptionOf(op *snapshot.Operator) *operatorsv1alpha1.Subscription {
 	return op.Subscription
 }
 
-func catalogOf(sub *operatorsv1alpha1.Subscription) types.NamespacedName {
-	return types.NamespacedName{Namespace: cmp.Or(sub.Spec.CatalogSourceNamespace, sub.Namespace), Name: sub.Spec.CatalogSource}
-}
-
 // referenceTo returns nil for names that no CatalogSource can have, since the API server would refuse the whole status.
 func referenceTo(catalog types.NamespacedName) *v1alpha1.CatalogSourceReference {
 	if len(validation.IsDNS1123Subdomain(catalog.Name))+len(validation.IsDNS1123Label(catalog.Namespace)) > 0 {
@@ -109,7 +106,7 @@ func referenceTo(catalog types.NamespacedName) *v1alpha1.CatalogSourceReference 
 
 // catalogFor returns a Subscription's catalog, or nil if there is none that its namespace may see.
 func (p *pass) catalogFor(ctx context.Context, sub *operatorsv1alpha1.Subscription) (*index.Snapshot, error) {
-	key := catalogOf(sub)
+	key := olm.CatalogOf(sub)
 	if !slices.Contains(snapshot.CatalogNamespaces(p.namespace, p.env.GlobalCatalogNamespace, p.groups.Items), key.Namespace) {
 		return nil, nil
 	}
