@@ -37,7 +37,7 @@ func (s *store) setup(ctx context.Context, mgr manager.Manager) error {
 		return parts
 	})
 	return builder.ControllerManagedBy(mgr).Named("content").
-		WatchesMetadata(metadataOf(configMapKind), &handler.EnqueueRequestForObject{}).
+		WatchesMetadata(component.Metadata(configMapKind), &handler.EnqueueRequestForObject{}).
 		Watches(&v1alpha1.BundleUnpack{}, named).
 		WatchesRawSource(&s.queue).
 		WithOptions(component.ControllerOptions(1)).Complete(reconcile.Func(s.collect))
@@ -55,7 +55,7 @@ func (s *store) collect(ctx context.Context, req reconcile.Request) (reconcile.R
 	delete(s.checked, req.NamespacedName)
 	s.mu.Unlock()
 
-	part := metadataOf(configMapKind)
+	part := component.Metadata(configMapKind)
 	if err := s.live.Get(ctx, req.NamespacedName, part); apierrors.IsNotFound(err) {
 		return reconcile.Result{}, nil
 	} else if err != nil {

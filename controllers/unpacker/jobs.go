@@ -17,6 +17,7 @@ import (
 
 	"triptych.dev/triptych/api/v1alpha1"
 	"triptych.dev/triptych/internal/access"
+	"triptych.dev/triptych/internal/component"
 	"triptych.dev/triptych/internal/olm"
 	"triptych.dev/triptych/internal/status"
 	"triptych.dev/triptych/internal/unpackjob"
@@ -208,7 +209,7 @@ func (p *pass) keepJobRunning(ctx context.Context, spec unpackjob.Spec, live []*
 		current, err = want, p.client.Create(ctx, want)
 	}
 	if err != nil {
-		if refused(err) || apierrors.IsAlreadyExists(err) {
+		if component.Refused(err) || apierrors.IsAlreadyExists(err) {
 			p.job.reason, p.job.message = v1alpha1.ReasonJobNotStarted, fmt.Sprintf("a Job cannot be started in namespace %s: %v", spec.Namespace, err)
 		}
 		return err

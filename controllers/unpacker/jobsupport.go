@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"triptych.dev/triptych/api/v1alpha1"
+	"triptych.dev/triptych/internal/component"
 	"triptych.dev/triptych/internal/unpackjob"
 )
 
@@ -117,7 +118,7 @@ func (r *requests) collectKinds(ctx context.Context, request types.NamespacedNam
 			}
 			// Each deletion brings another pass, in which the cache may still hold the rest.
 			obj.SetGroupVersionKind(kind)
-			err := r.live.Get(ctx, client.ObjectKeyFromObject(obj), metadataOf(kind))
+			err := r.live.Get(ctx, client.ObjectKeyFromObject(obj), component.Metadata(kind))
 			if err == nil {
 				err = remove(ctx, r.client, obj)
 			}

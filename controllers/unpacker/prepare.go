@@ -149,7 +149,7 @@ func (r *requests) warnOnce(ctx context.Context, group metav1.ObjectMeta, reason
 		err = r.client.Create(ctx, event)
 	}
 	// An event that is refused must not hold up the pull.
-	if err == nil || apierrors.IsAlreadyExists(err) || refused(err) {
+	if err == nil || apierrors.IsAlreadyExists(err) || component.Refused(err) {
 		return nil
 	}
 	r.announced.Remove(name)

@@ -238,7 +238,7 @@ func (p *pass) store(ctx context.Context, result *outcome) error {
 	}
 	c := u.in(p.settings.ContentNamespace)
 	if err := p.contents.put(ctx, p.key, c); err != nil {
-		if refused(err) {
+		if component.Refused(err) {
 			p.conditions.Reconciling(v1alpha1.ReasonStoreFailed, fmt.Sprintf("%s is pulled, and will be stored once this is mended: %v", p.bu.Spec.Image, err))
 		}
 		return err
@@ -248,11 +248,6 @@ func (p *pass) store(ctx context.Context, result *outcome) error {
 	p.reportReady()
 	log.FromContext(ctx).Info("unpacked", "image", p.bu.Spec.Image, "csv", u.summary.CSVName, "strategy", result.strategy)
 	return nil
-}
-
-// refused reports whether the API server said no, as for a quota, and did not merely fail.
-func refused(err error) bool {
-	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err)
 }
 
 func contentNamespace(bu *v1alpha1.BundleUnpack) string {

@@ -92,20 +92,13 @@ func cacheOptions() (cache.Options, error) {
 		if kind == configMapKind {
 			scope.Label = stored
 		}
-		scopes[metadataOf(kind)] = scope
+		scopes[component.Metadata(kind)] = scope
 	}
 	return cache.Options{ByObject: scopes, ReaderFailOnMissingInformer: true}, err
 }
 
-func metadataOf(kind schema.GroupVersionKind) *metav1.PartialObjectMetadata {
-	obj := &metav1.PartialObjectMetadata{}
-	obj.SetGroupVersionKind(kind)
-	return obj
-}
-
 func listMetadata(ctx context.Context, reader client.Reader, kind schema.GroupVersionKind, opts ...client.ListOption) ([]metav1.PartialObjectMetadata, error) {
-	list := &metav1.PartialObjectMetadataList{}
-	list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
+	list := component.MetadataList(kind)
 	err := reader.List(ctx, list, opts...)
 	return list.Items, err
 }

@@ -168,7 +168,7 @@ func (s *store) check(ctx context.Context, ref v1alpha1.ContentReference) error 
 
 func (s *store) unchanged(ctx context.Context, ref v1alpha1.ContentReference) bool {
 	return !slices.ContainsFunc(partsOf(&ref), func(part types.NamespacedName) bool {
-		cached := metadataOf(configMapKind)
+		cached := component.Metadata(configMapKind)
 		return s.client.Get(ctx, part, cached) != nil || s.lastChecked(part) != checkedPart{cached.ResourceVersion, ref.Digest}
 	})
 }
@@ -213,7 +213,7 @@ func (s *store) writePart(ctx context.Context, want *corev1.ConfigMap) (*corev1.
 		return part, s.client.Create(ctx, part)
 	}
 	// A part that nobody has seen is all but surely new, which saves a read.
-	if s.lastChecked(key).version == "" && s.client.Get(ctx, key, metadataOf(configMapKind)) != nil {
+	if s.lastChecked(key).version == "" && s.client.Get(ctx, key, component.Metadata(configMapKind)) != nil {
 		if part, err := create(); !apierrors.IsAlreadyExists(err) {
 			return part, err
 		}

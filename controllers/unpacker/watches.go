@@ -62,14 +62,14 @@ func setupRequests(ctx context.Context, mgr manager.Manager, opts Options, depen
 	b := builder.ControllerManagedBy(mgr).For(&v1alpha1.BundleUnpack{}).
 		Watches(&v1alpha1.UnpackPolicy{}, waiting, specChanged).
 		Watches(&operatorsv1alpha1.CatalogSource{}, waiting, specChanged).
-		WatchesMetadata(metadataOf(groupKind), waiting, builder.WithPredicates(predicate.AnnotationChangedPredicate{})).
-		WatchesMetadata(metadataOf(configMapKind), users).
-		WatchesMetadata(metadataOf(podKind), handler.EnqueueRequestsFromMapFunc(requestOf)).
+		WatchesMetadata(component.Metadata(groupKind), waiting, builder.WithPredicates(predicate.AnnotationChangedPredicate{})).
+		WatchesMetadata(component.Metadata(configMapKind), users).
+		WatchesMetadata(component.Metadata(podKind), handler.EnqueueRequestsFromMapFunc(requestOf)).
 		Watches(&corev1.Event{}, handler.EnqueueRequestsFromMapFunc(r.requestOfEvent)).
 		WatchesRawSource(&r.queue)
 	for _, kind := range jobKinds() {
-		b = b.WatchesMetadata(metadataOf(kind), handler.EnqueueRequestsFromMapFunc(requestOf))
-		err := mgr.GetFieldIndexer().IndexField(ctx, metadataOf(kind), byRequest, func(obj client.Object) []string {
+		b = b.WatchesMetadata(component.Metadata(kind), handler.EnqueueRequestsFromMapFunc(requestOf))
+		err := mgr.GetFieldIndexer().IndexField(ctx, component.Metadata(kind), byRequest, func(obj client.Object) []string {
 			return []string{obj.GetAnnotations()[unpackjob.AnnotationRequest]}
 		})
 		if err != nil {
@@ -101,7 +101,7 @@ func requestOf(_ context.Context, obj client.Object) []reconcile.Request {
 }
 
 func (r *requests) requestOfEvent(ctx context.Context, obj client.Object) []reconcile.Request {
-	job := metadataOf(jobKind)
+	job := component.Metadata(jobKind)
 	if r.client.Get(ctx, client.ObjectKey{Namespace: obj.GetNamespace(), Name: obj.(*corev1.Event).InvolvedObject.Name}, job) != nil {
 		return nil
 	}

@@ -46,7 +46,7 @@ func (r *groups) setup(mgr manager.Manager) error {
 		WithOptions(component.ControllerOptions(1)).
 		Watches(&operatorsv1.OperatorGroup{}, handler.EnqueueRequestsFromMapFunc(r.selfAndRivals)).
 		Watches(&olm.CSV{}, handler.EnqueueRequestsFromMapFunc(ownNamespace), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
-		Watches(namespaceMetadata(), handler.EnqueueRequestsFromMapFunc(r.selecting), builder.WithPredicates(predicate.LabelChangedPredicate{})).
+		Watches(component.Metadata(namespaceKind), handler.EnqueueRequestsFromMapFunc(r.selecting), builder.WithPredicates(predicate.LabelChangedPredicate{})).
 		Complete(r)
 }
 
@@ -68,9 +68,9 @@ func (r *groups) Reconcile(ctx context.Context, req reconcile.Request) (reconcil
 }
 
 func (r *groups) updateStatus(ctx context.Context, group *operatorsv1.OperatorGroup, several *opgroup.Problem) error {
-	namespaces := metav1.PartialObjectMetadataList{TypeMeta: namespaceMetadata().TypeMeta}
+	namespaces := component.MetadataList(namespaceKind)
 	if opgroup.Selects(group) {
-		if err := r.cache.List(ctx, &namespaces, client.UnsafeDisableDeepCopy); err != nil {
+		if err := r.cache.List(ctx, namespaces, client.UnsafeDisableDeepCopy); err != nil {
 			return err
 		}
 	}

@@ -29,7 +29,7 @@ type labeller struct {
 func (r *labeller) setup(mgr manager.Manager) error {
 	return builder.ControllerManagedBy(mgr).Named("operatorgroup-labels").
 		WithOptions(component.ControllerOptions(4)).
-		For(namespaceMetadata(), builder.WithPredicates(predicate.LabelChangedPredicate{})).
+		For(component.Metadata(namespaceKind), builder.WithPredicates(predicate.LabelChangedPredicate{})).
 		Watches(&operatorsv1.OperatorGroup{}, handler.EnqueueRequestsFromMapFunc(targetsOf)).
 		Complete(r)
 }
@@ -42,7 +42,7 @@ func targetsOf(_ context.Context, obj client.Object) (requests []reconcile.Reque
 }
 
 func (r *labeller) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	namespace := namespaceMetadata()
+	namespace := component.Metadata(namespaceKind)
 	if err := r.client.Get(ctx, req.NamespacedName, namespace); err != nil {
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}

@@ -9,7 +9,6 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -43,15 +42,11 @@ type roleKey struct {
 
 type roleState struct{ resourceVersion, apis string }
 
-func roleMetadata() *metav1.PartialObjectMetadata {
-	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRole"}}
-}
-
 func (r *roles) setup(mgr manager.Manager) error {
 	return builder.ControllerManagedBy(mgr).Named("operatorgroup-roles").
 		WithOptions(component.ControllerOptions(4)).
 		For(&operatorsv1.OperatorGroup{}, builder.WithPredicates(predicate.AnnotationChangedPredicate{})).
-		Watches(roleMetadata(), handler.EnqueueRequestsFromMapFunc(owningGroups)).
+		Watches(component.Metadata(roleKind), handler.EnqueueRequestsFromMapFunc(owningGroups)).
 		Complete(r)
 }
 
@@ -79,7 +74,7 @@ func (r *roles) Reconcile(ctx context.Context, req reconcile.Request) (reconcile
 
 func (r *roles) ensure(ctx context.Context, group *operatorsv1.OperatorGroup, level opgroup.Level) error {
 	key, apis := roleKey{client.ObjectKeyFromObject(group), level}, olm.Hash(group.Annotations[operatorsv1.OperatorGroupProvidedAPIsAnnotationKey])
-	name, cached := client.ObjectKey{Name: opgroup.RoleName(group, level)}, roleMetadata()
+	name, cached := client.ObjectKey{Name: opgroup.RoleName(group, level)}, component.Metadata(roleKind)
 	if last, _ := r.verified.Load(key); r.client.Get(ctx, name, cached) == nil && last == (roleState{cached.ResourceVersion, apis}) {
 		return nil
 	}

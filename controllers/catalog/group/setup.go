@@ -8,7 +8,7 @@ import (
 
 	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"triptych.dev/triptych/controllers/catalog/wiring"
@@ -23,6 +23,11 @@ const (
 	anySelector = "*"
 	// byAPI finds the CSVs that provide an API.
 	byAPI = "group.api"
+)
+
+var (
+	namespaceKind = corev1.SchemeGroupVersion.WithKind("Namespace")
+	roleKind      = rbacv1.SchemeGroupVersion.WithKind("ClusterRole")
 )
 
 // Setup adds the package's controllers to the manager.
@@ -57,8 +62,4 @@ func apiKeys(obj client.Object) (keys []string) {
 		}
 	}
 	return keys
-}
-
-func namespaceMetadata() *metav1.PartialObjectMetadata {
-	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: corev1.SchemeGroupVersion.String(), Kind: "Namespace"}}
 }

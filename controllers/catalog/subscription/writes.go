@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"triptych.dev/triptych/api/v1alpha1"
+	"triptych.dev/triptych/internal/component"
 	"triptych.dev/triptych/internal/rollout"
 )
 
@@ -40,7 +41,7 @@ func each[T any](ctx context.Context, items []T, write func(context.Context, T) 
 
 // refusal returns err if trying again will not by itself change the answer, which makes it worth a status.
 func refusal(err error) error {
-	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err) {
+	if component.Refused(err) {
 		return err
 	}
 	return nil

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"triptych.dev/triptych/internal/component"
 	"triptych.dev/triptych/internal/ownership"
 	"triptych.dev/triptych/internal/render"
 )
@@ -105,9 +106,8 @@ const pageSize = 500
 // each visits the metadata of a kind's objects, page by page. A kind that the cluster lacks has none.
 func each(ctx context.Context, live client.Reader, gvk schema.GroupVersionKind, filter client.ListOption, visit func(*metav1.PartialObjectMetadata)) error {
 	for next := ""; ; {
-		var page metav1.PartialObjectMetadataList
-		page.SetGroupVersionKind(gvk.GroupVersion().WithKind(gvk.Kind + "List"))
-		switch err := live.List(ctx, &page, filter, client.Limit(pageSize), client.Continue(next)); {
+		page := component.MetadataList(gvk)
+		switch err := live.List(ctx, page, filter, client.Limit(pageSize), client.Continue(next)); {
 		case meta.IsNoMatchError(err), apierrors.IsNotFound(err):
 			return nil
 		case err != nil:

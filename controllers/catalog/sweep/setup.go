@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"triptych.dev/triptych/controllers/catalog/wiring"
+	"triptych.dev/triptych/internal/component"
 	"triptych.dev/triptych/internal/render"
 )
 
@@ -43,9 +44,7 @@ var (
 
 // metadataOf returns the form in which the installer caches a kind, so that its watch is shared.
 func metadataOf(kind *render.Kind) *metav1.PartialObjectMetadata {
-	obj := &metav1.PartialObjectMetadata{}
-	obj.SetGroupVersionKind(kind.GroupVersionKind)
-	return obj
+	return component.Metadata(kind.GroupVersionKind)
 }
 
 type sweeper struct {

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"triptych.dev/triptych/internal/component"
 	"triptych.dev/triptych/internal/olm"
 	"triptych.dev/triptych/internal/status"
 )
@@ -62,8 +63,7 @@ func (r *reconciler) find(ctx context.Context, group *operatorsv1.OperatorGroup)
 	if len(validation.IsDNS1123Subdomain(name)) > 0 {
 		return nil, nil
 	}
-	account := &metav1.PartialObjectMetadata{}
-	account.SetGroupVersionKind(accountKind)
+	account := component.Metadata(accountKind)
 	if err := r.live.Get(ctx, client.ObjectKey{Namespace: group.Namespace, Name: name}, account); err != nil {
 		return nil, client.IgnoreNotFound(err)
 	}

@@ -58,10 +58,10 @@ func (r *reconciler) watchAccounts(ctx context.Context, queue workqueue.TypedRat
 	}
 	go feed.Stream{
 		Resource: "serviceaccounts",
-		List:     feed.Metadata(accountKind),
+		List:     component.MetadataList(accountKind),
 		Sync: func(ctx context.Context) (string, error) {
 			// Only the list's resource version is wanted: each group reads its own account.
-			first := feed.Metadata(accountKind)
+			first := component.MetadataList(accountKind)
 			if err := r.live.List(ctx, first, client.Limit(1)); err != nil {
 				return "", err
 			}

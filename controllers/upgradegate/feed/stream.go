@@ -12,6 +12,8 @@ import (
 	watchtools "k8s.io/client-go/tools/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"triptych.dev/triptych/internal/component"
 )
 
 const (
@@ -108,7 +110,7 @@ func (s Stream) watch(ctx context.Context, c client.WithWatch, resourceVersion s
 
 // awaitCRD returns when the kind's CRD exists, or when it is time to look again.
 func (s Stream) awaitCRD(ctx context.Context, c client.WithWatch) error {
-	crds := Metadata(schema.GroupVersionKind{Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition"})
+	crds := component.MetadataList(schema.GroupVersionKind{Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition"})
 	w, err := c.Watch(ctx, crds, client.MatchingFields{metav1.ObjectNameField: s.Resource})
 	if err != nil {
 		return err
@@ -116,11 +118,4 @@ func (s Stream) awaitCRD(ctx context.Context, c client.WithWatch) error {
 	defer w.Stop()
 	<-w.ResultChan()
 	return nil
-}
-
-// Metadata returns a list that reads only the metadata of a kind.
-func Metadata(kind schema.GroupVersionKind) *metav1.PartialObjectMetadataList {
-	list := &metav1.PartialObjectMetadataList{}
-	list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
-	return list
 }
