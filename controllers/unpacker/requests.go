@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -14,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"triptych.dev/triptych/api/v1alpha1"
@@ -182,72 +179,12 @@ func (p *pass) save(ctx context.Context, failed error) error {
 	return p.collectJobs(ctx, p.key, p.wantedRef())
 }
 
-// checkContent reports whether the request has whole content. If it had, and has no more, it starts over.
-func (p *pass) checkContent(ctx context.Context) (whole bool, _ error) {
-	ref := p.status.Content
-	if ref != nil || p.attempt == nil {
-		p.contents.hold(p.key, ref)
-	}
-	if ref == nil {
-		return false, nil
-	}
-	err := p.contents.check(ctx, *ref)
-	switch {
-	case err == nil:
-		p.dropAttempt()
-		p.dependencies.Track(&p.queue, p.key, nil)
-		p.reportReady()
-		return true, nil
-	case !damaged(err):
-		return false, err
-	case status.IsReady(p.status.Conditions, p.bu.Generation):
-		log.FromContext(ctx).Info("rebuilding content", "cause", err)
-		p.dropAttempt()
-		p.status.Attempts = 0
-	}
-	return false, nil
-}
-
 // image is what to pull: for a rebuild, what the tag stood for the first time.
 func (p *pass) image() string {
 	if ref, err := image.ParseReference(p.bu.Spec.Image); err == nil && p.status.Digest != "" {
 		return ref.Pinned(p.status.Digest)
 	}
 	return p.bu.Spec.Image
-}
-
-// outcome ends a request: it is a bundle to store, or why the image will never give one.
-type outcome struct {
-	*unpacked
-	err      error
-	strategy v1alpha1.UnpackStrategy
-}
-
-func (p *pass) store(ctx context.Context, result *outcome) error {
-	u := result.unpacked
-	// A node may see other files under a digest than we do, as with an index. Then only a first
-	// pull of our own, which is verified, replaces what is stored: or two requests would take turns for ever.
-	if result.strategy == v1alpha1.StrategyJob || p.status.Content != nil {
-		b, source, err := p.contents.rival(ctx, p.key, u.in(p.settings.ContentNamespace).Reference)
-		if err == nil && b != nil {
-			u, err = encode(b, source, u.digest)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	c := u.in(p.settings.ContentNamespace)
-	if err := p.contents.put(ctx, p.key, c); err != nil {
-		if component.Refused(err) {
-			p.conditions.Reconciling(v1alpha1.ReasonStoreFailed, fmt.Sprintf("%s is pulled, and will be stored once this is mended: %v", p.bu.Spec.Image, err))
-		}
-		return err
-	}
-	p.status.Digest, p.status.Bundle, p.status.Content = u.digest, new(u.summary), &c.Reference
-	p.status.Warnings = slices.Concat(p.settings.Warnings, u.warnings)
-	p.reportReady()
-	log.FromContext(ctx).Info("unpacked", "image", p.bu.Spec.Image, "csv", u.summary.CSVName, "strategy", result.strategy)
-	return nil
 }
 
 func contentNamespace(bu *v1alpha1.BundleUnpack) string {
