@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"triptych.dev/triptych/internal/bundle"
+	"triptych.dev/triptych/internal/render"
 )
 
 const (
@@ -339,5 +340,19 @@ func TestDamagedManifests(t *testing.T) {
 		lines = slices.Replace(lines, at, min(at+1+random.IntN(5), len(lines)), key+":"+values[random.IntN(len(values))])
 		files[name] = []byte(strings.Join(lines, "\n"))
 		checkFiles(t, files)
+	}
+}
+
+func TestAMissingAPIVersionIsTheOneThatIsInstalled(t *testing.T) {
+	generated := []*render.Kind{render.APIService, render.OperatorCondition, render.MutatingWebhook, render.ValidatingWebhook, render.Deployment}
+	for _, kind := range render.Kinds {
+		if slices.Contains(generated, kind) {
+			continue
+		}
+		b := parse(t, widget("manifests/bare.yaml", "kind: "+kind.Kind+"\nmetadata: {name: bare}"))
+		bare := b.Objects[slices.IndexFunc(b.Objects, func(o *unstructured.Unstructured) bool { return o.GetName() == "bare" })]
+		if got := bare.GroupVersionKind(); got != kind.GroupVersionKind {
+			t.Errorf("got %s, want %s", got, kind.GroupVersionKind)
+		}
 	}
 }
