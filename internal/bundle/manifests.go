@@ -128,7 +128,7 @@ func (p *parser) csv(doc document.Document, at place) (*unstructured.Unstructure
 	if p.bundle.CSV != nil {
 		return nil, invalid(at.file, at.line, "a second ClusterServiceVersion, after the one at %s; a bundle has exactly one", p.csvAt)
 	}
-	csv, err := DecodeCSV(doc)
+	csv, err := decodeCSV(doc)
 	if err != nil {
 		return nil, inFile(at.file, err)
 	}
@@ -144,8 +144,8 @@ func (p *parser) csv(doc document.Document, at place) (*unstructured.Unstructure
 	return object, nil
 }
 
-// DecodeCSV reads a ClusterServiceVersion, whatever its apiVersion says. Its error is a [*document.Error].
-func DecodeCSV(doc document.Document) (*operatorsv1alpha1.ClusterServiceVersion, error) {
+// decodeCSV reads a ClusterServiceVersion, whatever its apiVersion says. Its error is a [*document.Error].
+func decodeCSV(doc document.Document) (*operatorsv1alpha1.ClusterServiceVersion, error) {
 	if version := doc.Field("spec", "version"); !version.Empty() {
 		if _, err := semver.Parse(version.Text()); err != nil {
 			return nil, &document.Error{

@@ -40,11 +40,11 @@ type Claimant struct {
 
 // Others returns the CSVs that own live, other than the claimant and its predecessors.
 func (c Claimant) Others(live metav1.Object) []ownership.Owner {
-	return slices.DeleteFunc(ownership.OfKind(live, ownership.KindCSV), c.Succeeds)
+	return slices.DeleteFunc(ownership.OfKind(live, ownership.KindCSV), c.succeeds)
 }
 
-// Succeeds reports whether owner is the claimant or one of its predecessors.
-func (c Claimant) Succeeds(owner ownership.Owner) bool {
+// succeeds reports whether owner is the claimant or one of its predecessors.
+func (c Claimant) succeeds(owner ownership.Owner) bool {
 	return owner.Namespace == c.Namespace && (owner.Name == c.Name || slices.Contains(c.Predecessors, owner.Name))
 }
 
@@ -115,7 +115,7 @@ func (c Claimant) Meta(want *render.Object, live metav1.Object) *metav1.ObjectMe
 		meta.OwnerReferences = slices.DeleteFunc(slices.Clone(live.GetOwnerReferences()),
 			func(ref metav1.OwnerReference) bool { return ref.Kind != ownership.KindCSV })
 		for _, owner := range ownership.Labelled(live) {
-			if owner.Name != c.Name && c.Succeeds(owner) {
+			if owner.Name != c.Name && c.succeeds(owner) {
 				replaced = append(replaced, owner)
 			} else {
 				ownership.AddLabels(meta, owner)

@@ -189,8 +189,14 @@ func TestWhoMayUsePlainHTTP(t *testing.T) {
 	}
 }
 
-// proxyTo returns a proxy that takes every request, for whatever host, to one local server.
-func proxyTo(t *testing.T, backend string, plain http.Handler) Proxy {
+func setProxy(t *testing.T, url string) {
+	t.Setenv("HTTP_PROXY", url)
+	t.Setenv("HTTPS_PROXY", url)
+	t.Setenv("NO_PROXY", "direct.test")
+}
+
+// proxyTo sets a proxy that takes every request, for whatever host, to one local server.
+func proxyTo(t *testing.T, backend string, plain http.Handler) {
 	url := "http://" + serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method != http.MethodConnect {
 			plain.ServeHTTP(w, r)
@@ -204,27 +210,23 @@ func proxyTo(t *testing.T, backend string, plain http.Handler) Proxy {
 		go func() { _, _ = io.Copy(server, client) }()
 		_, _ = io.Copy(client, server)
 	}))
-	return Proxy{HTTP: url, HTTPS: url}
+	setProxy(t, url)
 }
 
 func TestThroughAProxy(t *testing.T) {
 	const host = "registry.test:5000"
 	s := widgetStore(t)
-	proxy := proxyTo(t, serve(t, s), s)
-	_, err := pull(t, widgetAt(host), Options{Proxy: proxy})
+	proxyTo(t, serve(t, s), s)
+	_, err := pull(t, widgetAt(host), Options{})
 	wantError(t, err, TLS, "list it as insecure")
 	if n := s.count("GET"); n > 0 {
 		t.Errorf("%d requests went over plain HTTP", n)
 	}
-	wantWidget(t, host, Options{Proxy: proxy, Insecure: []string{host}})
-	_, err = pull(t, widgetAt(host), Options{Proxy: proxy})
+	wantWidget(t, host, Options{Insecure: []string{host}})
+	_, err = pull(t, widgetAt(host), Options{})
 	wantError(t, err, TLS, "list it as insecure")
 
-	t.Run("from the environment", func(t *testing.T) {
-		t.Setenv("HTTP_PROXY", proxy.HTTP)
-		t.Setenv("HTTPS_PROXY", proxy.HTTPS)
-		t.Setenv("NO_PROXY", "direct.test")
-		wantWidget(t, host, Options{Insecure: []string{host}})
+	t.Run("NO_PROXY", func(t *testing.T) {
 		pool := must(new(Options).pool())
 		if url, err := pool.Proxy(httptest.NewRequest(http.MethodGet, "https://direct.test/", nil)); url != nil || err != nil {
 			t.Errorf("a host in NO_PROXY goes through %v (%v)", url, err)
@@ -232,21 +234,23 @@ func TestThroughAProxy(t *testing.T) {
 	})
 	t.Run("redirect to plain HTTP", func(t *testing.T) {
 		secure, ca := serveTLS(t, answer(307, "", "Location", "http://"+host+"/?"+secret))
-		_, err := pull(t, widgetAt(secure), Options{Proxy: proxy, CA: ca})
+		_, err := pull(t, widgetAt(secure), Options{CA: ca})
 		wantError(t, err, TLS, "over plain HTTP")
 	})
 	t.Run("token service over plain HTTP", func(t *testing.T) {
 		secure, ca := serveTLS(t, answer(401, "", "WWW-Authenticate", `Bearer realm="http://`+host+`/token"`))
-		_, err := pull(t, widgetAt(secure), Options{Proxy: proxy, CA: ca})
+		_, err := pull(t, widgetAt(secure), Options{CA: ca})
 		wantError(t, err, TLS, "over plain HTTP")
 	})
 	t.Run("certificate for another name", func(t *testing.T) {
 		secure, ca := serveTLS(t, s)
-		_, err := pull(t, widgetAt(host), Options{Proxy: proxyTo(t, secure, s), CA: ca})
+		proxyTo(t, secure, s)
+		_, err := pull(t, widgetAt(host), Options{CA: ca})
 		wantError(t, err, TLS, "another name")
 	})
 	t.Run("refused by the proxy", func(t *testing.T) {
-		_, err := pull(t, widgetAt(host), Options{Proxy: Proxy{HTTPS: "http://me:" + secret + "@" + serve(t, answer(407, secret))}})
+		setProxy(t, "http://me:"+secret+"@"+serve(t, answer(407, secret)))
+		_, err := pull(t, widgetAt(host), Options{})
 		wantError(t, err, Unreachable, "407")
 	})
 }

@@ -36,9 +36,9 @@ func (s *session) get(ctx context.Context, method, resource string) (*http.Respo
 	if err != nil {
 		return nil, err
 	}
-	if challenged := resp; s.challenged(resp) {
+	if s.challenged(resp) {
 		discard(resp)
-		if err := s.authorize(ctx, challenged); err != nil {
+		if err := s.authorize(ctx, resp); err != nil {
 			return nil, err
 		}
 		if resp, err = s.send(ctx, method, path); err != nil {

@@ -32,17 +32,12 @@ type Options struct {
 	// Insecure lists the hosts, beside loopback, that may be reached over plain HTTP.
 	// An entry without a port covers every port. Certificates are verified all the same.
 	Insecure []string
-	// Proxy, if it is not the zero value, takes the place of the process's proxy variables.
-	Proxy Proxy
 	// Received, if set, is told the size of each piece of a manifest or blob that arrives.
 	Received func(bytes int)
 
 	// patience, if set, takes the place of mirrorPatience.
 	patience time.Duration
 }
-
-// Proxy holds the values of HTTP_PROXY, HTTPS_PROXY and NO_PROXY.
-type Proxy struct{ HTTP, HTTPS, NoProxy string }
 
 // ValidCA reports whether pem holds a certificate.
 func ValidCA(pem []byte) bool { return x509.NewCertPool().AppendCertsFromPEM(pem) }
@@ -72,9 +67,6 @@ var (
 
 func (o *Options) pool() (*http.Transport, error) {
 	key := poolKey{sha256.Sum256(o.CA), *httpproxy.FromEnvironment()}
-	if o.Proxy != (Proxy{}) {
-		key.proxy = httpproxy.Config{HTTPProxy: o.Proxy.HTTP, HTTPSProxy: o.Proxy.HTTPS, NoProxy: o.Proxy.NoProxy}
-	}
 	poolsMu.Lock()
 	defer poolsMu.Unlock()
 	if pool, ok := pools.Get(key); ok {

@@ -94,7 +94,7 @@ func (r *reconciler) fromImage(ctx context.Context, want wanted, previous conten
 	if err != nil {
 		return content{}, pullFailure(want, "", err)
 	}
-	c := content{origin: want.origin, source: img.Reference.Pinned(img.Digest)}
+	c := content{origin: want.origin, source: img.Pinned()}
 	// Opening has shown the right to read this repository by these routes, and no other.
 	key := fmt.Sprintf("%q %q %q", c.source, want.dir, want.access.Options.Mirrors)
 	c.index, err = r.shared.get(ctx, key, func() (*index.Index, error) { return load.Image(ctx, img, want.dir) })
