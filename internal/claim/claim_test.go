@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"triptych.dev/triptych/internal/claim"
+	"triptych.dev/triptych/internal/component"
 	"triptych.dev/triptych/internal/ownership"
 	"triptych.dev/triptych/internal/render"
 )
@@ -86,5 +87,11 @@ func TestIntact(t *testing.T) {
 		if intact("h", strings.Replace(whole, from, to, 1)) {
 			t.Errorf("it is intact without %s", from)
 		}
+	}
+}
+
+func TestManagerIsTheCatalogsIdentity(t *testing.T) {
+	if want := component.Catalog.Identity(); claim.Manager != want {
+		t.Errorf("got %s, want %s", claim.Manager, want)
 	}
 }

@@ -7,12 +7,11 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"triptych.dev/triptych/internal/component"
 	"triptych.dev/triptych/internal/render"
 )
 
-// Manager is the field manager of every installed object.
-var Manager = component.Catalog.Identity()
+// Manager is the field manager of every installed object. It is the identity of the catalog binary.
+const Manager = "triptych-catalog"
 
 // Applied returns the record of the fields that Manager has applied to live and still holds.
 func Applied(live metav1.Object) (fields string, found bool) {

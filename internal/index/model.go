@@ -1,4 +1,4 @@
-// Package index reads catalogs, and keeps of each only what resolution needs.
+// Package index is the model of a catalog, with only what resolution needs. Package load fills it.
 package index
 
 import (
