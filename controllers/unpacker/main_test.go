@@ -217,14 +217,7 @@ func request(t testing.TB, namespace, image string, source ...client.Object) *v1
 // await waits until Ready has the reason and a message with all the parts, and the conditions are sound.
 func await(t testing.TB, bu *v1alpha1.BundleUnpack, reason string, parts ...string) {
 	t.Helper()
-	suite.Eventually(t, func() error {
-		var now v1alpha1.BundleUnpack
-		if err := cluster.Client.Get(t.Context(), client.ObjectKeyFromObject(bu), &now); err != nil {
-			return err
-		}
-		*bu = now
-		return hasReason(bu.Status.Conditions, bu.Generation, reason, parts...)
-	})
+	cluster.Await(t, bu, func() error { return hasReason(bu.Status.Conditions, bu.Generation, reason, parts...) })
 }
 
 func hasReason(conditions []metav1.Condition, generation int64, reason string, parts ...string) error {

@@ -176,7 +176,6 @@ func TestAMalformedCSVMarksOnlyItsOwn(t *testing.T) {
 func TestUpdatesComeOnlyFromVisibleCatalogs(t *testing.T) {
 	t.Parallel()
 	ns, global := cluster.Namespace(t), env.GlobalCatalogNamespace
-	suite.Must(t, client.IgnoreAlreadyExists(cluster.Client.Create(t.Context(), &corev1.Namespace{ObjectMeta: fixture.Meta("", global)})))
 	sub := subscribe(t, ns, createCatalog(t, global), "widget.v1")
 	csv := createCSV(t, ns, "widget.v1", succeeded)
 	known := func(s installedStatus) bool { return s.UpdatesKnown && len(s.Updates) == 1 }

@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/discovery"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"triptych.dev/triptych/api/v1alpha1"
 	"triptych.dev/triptych/internal/component"
@@ -209,7 +208,6 @@ func TestThePolicyApplies(t *testing.T) {
 func TestTheSystemPolicyApplies(t *testing.T) {
 	t.Parallel()
 	const system = component.DefaultSystemNamespace
-	suite.Must(t, client.IgnoreAlreadyExists(cluster.Client.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: system}})))
 	empty, mirror := newRegistry(t), newRegistry(t)
 	mirror.push(t, "c:1", "a")
 	c := create(t, empty.host+"/c:1", underPolicy(t, rarely))
@@ -221,7 +219,6 @@ func TestTheSystemPolicyApplies(t *testing.T) {
 // It is not parallel, since the list binds every namespace.
 func TestTheSystemsAllowedListBindsEveryone(t *testing.T) {
 	const system = component.DefaultSystemNamespace
-	suite.Must(t, client.IgnoreAlreadyExists(cluster.Client.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: system}})))
 	r := newRegistry(t)
 	c := create(t, r.push(t, "c:1", "a"), underPolicy(t, fmt.Sprintf("{registry: {allowed: [%q]}}", r.host+"/")))
 	await(t, c, stateReady, "Ready", "")

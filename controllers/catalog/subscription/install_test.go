@@ -15,7 +15,6 @@ import (
 
 	"triptych.dev/triptych/api/v1alpha1"
 	"triptych.dev/triptych/internal/olm"
-	"triptych.dev/triptych/test/controlplane"
 	"triptych.dev/triptych/test/corpus"
 	"triptych.dev/triptych/test/fixture"
 	"triptych.dev/triptych/test/registry"
@@ -36,9 +35,7 @@ func argo(s *subscription) string {
 func TestInstallsTheHead(t *testing.T) {
 	t.Parallel()
 	tm := newTeam(t, op("a", "1.0.0"), op("a", "2.0.0"))
-	watcher, err := client.NewWithWatch(cluster.Config, client.Options{Scheme: controlplane.Scheme()})
-	suite.Must(t, err)
-	events, err := watcher.Watch(t.Context(), &operatorsv1alpha1.SubscriptionList{}, client.InNamespace(tm.namespace))
+	events, err := cluster.Client.Watch(t.Context(), &operatorsv1alpha1.SubscriptionList{}, client.InNamespace(tm.namespace))
 	suite.Must(t, err)
 	defer events.Stop()
 

@@ -152,13 +152,12 @@ func (tm *team) delete(obj client.Object) {
 	suite.Must(tm, cluster.Client.Delete(tm.Context(), obj))
 }
 
-// await reads s afresh until check passes. A plain Get would leave fields that have since been cleared.
+// await reads s again until check passes.
 func (tm *team) await(s *subscription, check func() bool, wanted string) {
 	tm.Helper()
-	suite.Eventually(tm, func() error {
-		*s = subscription{ObjectMeta: fixture.Meta(s.Namespace, s.Name)}
-		if err := cluster.Client.Get(tm.Context(), client.ObjectKeyFromObject(s), s); err != nil || check() {
-			return err
+	cluster.Await(tm, s, func() error {
+		if check() {
+			return nil
 		}
 		return fmt.Errorf("Subscription %s: want %s, got %s", s.Name, wanted, describe(s))
 	})
