@@ -22,17 +22,17 @@ func TestRegistryWithTLSAndAuthentication(t *testing.T) {
 	bu := request(t, namespace, image)
 	await(t, bu, "TLSError", image, "ConfigMap "+namespace+"/ca does not exist")
 
-	cluster.Create(t, &corev1.ConfigMap{ObjectMeta: fixture.Meta(namespace, "ca"), Data: map[string]string{"note": "ours", "any-key": reg.ca}})
+	cluster.Create(t, &corev1.ConfigMap{ObjectMeta: fixture.Meta(namespace, "ca"), Data: map[string]string{"note": "ours", "any-key": reg.CA}})
 	await(t, bu, "Denied", "Secret "+namespace+"/pull does not exist")
 
-	secret := pullSecret(namespace, "pull", reg.host, "wrong-password")
+	secret := pullSecret(namespace, "pull", reg.Host, "wrong-password")
 	cluster.Create(t, secret)
 	await(t, bu, "Denied", "with the credentials given")
 	if text := fmt.Sprintf("%+v %+v", bu.Status, bu.Status.LastFailure); strings.Contains(text, "wrong-password") || strings.Contains(text, secretBody) {
 		t.Errorf("the status gives away too much: %s", text)
 	}
 
-	cluster.Edit(t, secret, func() { secret.StringData = pullSecret("", "", reg.host, "right-password").StringData })
+	cluster.Edit(t, secret, func() { secret.StringData = pullSecret("", "", reg.Host, "right-password").StringData })
 	awaitBundle(t, bu, "widget.v1.0.0")
 }
 
@@ -44,7 +44,7 @@ func TestCatalogSourceLendsItsSecretsToItsOwnRequests(t *testing.T) {
 	source := fixture.Source(namespace, "private", "localhost/catalog")
 	source.Spec.Secrets = []string{"", "not/a name", "legacy"}
 	cluster.Create(t, source, &corev1.Secret{ObjectMeta: fixture.Meta(namespace, "legacy"), Type: corev1.SecretTypeDockercfg, StringData: map[string]string{
-		corev1.DockerConfigKey: fmt.Sprintf(`{%q: {"username": "u", "password": "pw"}}`, reg.host),
+		corev1.DockerConfigKey: fmt.Sprintf(`{%q: {"username": "u", "password": "pw"}}`, reg.Host),
 	}})
 	awaitBundle(t, request(t, namespace, image, source), "widget.v1.0.0")
 
@@ -61,7 +61,7 @@ func TestTenantCannotRedirectASharedCatalog(t *testing.T) {
 	origin, mirror := newRegistry(t, false), newRegistry(t, false)
 	image, _ := origin.push(t, "widget:1", widget("1.0.0"))
 	mirror.push(t, "widget:1", widget("6.6.6"))
-	namespace := namespaceWith(t, "timeout: 7m, registry: {mirrors: ['"+mirror.host+"']}")
+	namespace := namespaceWith(t, "timeout: 7m, registry: {mirrors: ['"+mirror.Host+"']}")
 	source := fixture.Source(global, namespace, "localhost/catalog")
 	cluster.Create(t, source)
 	shared := request(t, namespace, image, source)
@@ -79,13 +79,13 @@ func TestSystemSecretsStayAwayFromATenantsMirror(t *testing.T) {
 	mirror.requirePassword("pw")
 	image, _ := origin.push(t, "widget:1", widget("1.0.0"))
 	mirror.push(t, "widget:1", widget("6.6.6"))
-	namespace := namespaceWith(t, patient+", registry: {mirrors: ['"+mirror.host+"']}")
-	cluster.Create(t, pullSecret(system, namespace+"-a", origin.host, "pw"), pullSecret(system, namespace+"-b", mirror.host, "pw"))
-	setPolicy(t, system, namespace, fmt.Sprintf("images: ['%s/'], registry: {pullSecrets: [%s-a, %[2]s-b]}", origin.host, namespace))
+	namespace := namespaceWith(t, patient+", registry: {mirrors: ['"+mirror.Host+"']}")
+	cluster.Create(t, pullSecret(system, namespace+"-a", origin.Host, "pw"), pullSecret(system, namespace+"-b", mirror.Host, "pw"))
+	setPolicy(t, system, namespace, fmt.Sprintf("images: ['%s/'], registry: {pullSecrets: [%s-a, %[2]s-b]}", origin.Host, namespace))
 
 	awaitBundle(t, request(t, namespace, image), "widget.v1.0.0")
 	equal(t, "the mirror was tried", mirror.requests("/manifests/") > 0, true)
-	equal(t, "credentials sent to it", mirror.count(func(r *http.Request) bool { return r.Header.Get("Authorization") != "" }), 0)
+	equal(t, "credentials sent to it", mirror.Count(func(r *http.Request) bool { return r.Header.Get("Authorization") != "" }), 0)
 
 	// A tenant's policy names Secrets of the tenant's namespace, whatever the system's are called.
 	bu := request(t, namespaceWith(t, patient+", registry: {pullSecrets: ["+namespace+"-a]}"), image)
@@ -96,8 +96,8 @@ func TestSystemAllowedListBindsEveryone(t *testing.T) {
 	t.Parallel()
 	reg := newRegistry(t, false)
 	image, _ := reg.push(t, "other/widget:1", widget("1.0.0"))
-	namespace := namespaceWith(t, "registry: {allowed: ['"+reg.host+"']}")
-	setPolicy(t, system, namespace, fmt.Sprintf("images: ['%s/'], registry: {allowed: ['%[1]s/acme/']}", reg.host))
+	namespace := namespaceWith(t, "registry: {allowed: ['"+reg.Host+"']}")
+	setPolicy(t, system, namespace, fmt.Sprintf("images: ['%s/'], registry: {allowed: ['%[1]s/acme/']}", reg.Host))
 	bu := request(t, namespace, image)
 	await(t, bu, v1alpha1.ReasonImageNotAllowed, image, "UnpackPolicy "+system+"/"+namespace)
 	equal(t, "requests to the registry", reg.requests("/"), 0)

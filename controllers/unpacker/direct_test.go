@@ -61,7 +61,7 @@ func TestFirstPull(t *testing.T) {
 func TestImageThatAppearsLate(t *testing.T) {
 	t.Parallel()
 	reg := newRegistry(t, false)
-	bu := request(t, namespaceWith(t, "strategy: Direct, retry: {minInterval: 50ms, maxInterval: 300ms}"), reg.host+"/widget:1")
+	bu := request(t, namespaceWith(t, "strategy: Direct, retry: {minInterval: 50ms, maxInterval: 300ms}"), reg.Host+"/widget:1")
 	await(t, bu, "NotFound", bu.Spec.Image, "attempt ", "the next attempt is at")
 	if s := bu.Status; s.LastFailure.Reason != "NotFound" || s.NextAttemptTime == nil || s.Attempts == 0 || stalled(bu) {
 		t.Errorf("status: %+v", s)
@@ -77,7 +77,7 @@ func TestPolicyEditsReachOnlyWaitingRequests(t *testing.T) {
 	t.Parallel()
 	reg, namespace := newRegistry(t, false), namespaceWith(t, patient)
 	image, _ := reg.push(t, "early:1", widget("1.0.0"))
-	done, waiting := request(t, namespace, image), request(t, namespace, reg.host+"/late:1")
+	done, waiting := request(t, namespace, image), request(t, namespace, reg.Host+"/late:1")
 	awaitBundle(t, done, "widget.v1.0.0")
 	await(t, waiting, "NotFound")
 	equal(t, "delay", waiting.Status.NextAttemptTime.Sub(waiting.Status.LastFailure.Time.Time), time.Hour)
@@ -93,7 +93,7 @@ func TestPolicyEditsReachOnlyWaitingRequests(t *testing.T) {
 	await(t, waiting, v1alpha1.ReasonAttemptsExhausted, "attempt 4")
 
 	reg.push(t, "late:1", widget("2.0.0"))
-	setPolicy(t, namespace, "p", "strategy: Direct, retry: {minInterval: 10ms}, registry: {allowed: ['"+reg.host+"/late']}")
+	setPolicy(t, namespace, "p", "strategy: Direct, retry: {minInterval: 10ms}, registry: {allowed: ['"+reg.Host+"/late']}")
 	awaitBundle(t, waiting, "widget.v2.0.0")
 	await(t, done, v1alpha1.ReasonUnpacked)
 	equal(t, "the finished request's version", done.ResourceVersion, version)
@@ -113,12 +113,12 @@ func TestTimeoutBoundsAnAttemptThatIsUnderWay(t *testing.T) {
 func TestRetryAfterIsHonoured(t *testing.T) {
 	t.Parallel()
 	reg := newRegistry(t, false)
-	reg.on(func(w http.ResponseWriter, _ *http.Request) bool {
+	reg.Intercept(func(w http.ResponseWriter, _ *http.Request) bool {
 		w.Header().Set("Retry-After", "120")
 		w.WriteHeader(http.StatusTooManyRequests)
 		return true
 	})
-	bu := request(t, namespaceWith(t, "strategy: Direct, retry: {minInterval: 10ms}"), reg.host+"/widget:1")
+	bu := request(t, namespaceWith(t, "strategy: Direct, retry: {minInterval: 10ms}"), reg.Host+"/widget:1")
 	await(t, bu, "RateLimited")
 	equal(t, "delay", bu.Status.NextAttemptTime.Sub(bu.Status.LastFailure.Time.Time), 2*time.Minute)
 }
@@ -254,7 +254,7 @@ func TestMirrorThatBreaksOffIsPassedOver(t *testing.T) {
 	origin, mirror := newRegistry(t, false), newRegistry(t, false)
 	image, _ := origin.push(t, "widget:1", large())
 	mirror.push(t, "widget:1", large())
-	mirror.on(func(w http.ResponseWriter, req *http.Request) bool {
+	mirror.Intercept(func(w http.ResponseWriter, req *http.Request) bool {
 		// The first blob is the config.
 		if !strings.Contains(req.URL.Path, "/blobs/") || mirror.requests("/blobs/") == 1 {
 			return false
@@ -262,7 +262,7 @@ func TestMirrorThatBreaksOffIsPassedOver(t *testing.T) {
 		_, _ = w.Write([]byte("the start of a layer"))
 		return true
 	})
-	awaitBundle(t, request(t, namespaceWith(t, patient+", registry: {mirrors: ['"+mirror.host+"']}"), image), "widget.v1.0.0")
+	awaitBundle(t, request(t, namespaceWith(t, patient+", registry: {mirrors: ['"+mirror.Host+"']}"), image), "widget.v1.0.0")
 	equal(t, "blobs asked of the mirror", mirror.requests("/blobs/"), 2)
 	equal(t, "blobs asked of the origin", origin.requests("/blobs/"), 1)
 }

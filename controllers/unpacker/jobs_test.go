@@ -257,7 +257,7 @@ func TestJobNeverReplacesAnothersContent(t *testing.T) {
 	awaitBundle(t, direct, "widget.v1.0.0")
 	setPolicy(t, namespace, "p", "strategy: Job")
 	bu := request(t, namespace, image)
-	deliver(t, awaitJob(t, bu), widget("6.6.6"), reg.host+"/widget@"+digest, nil)
+	deliver(t, awaitJob(t, bu), widget("6.6.6"), reg.Host+"/widget@"+digest, nil)
 	awaitBundle(t, bu, "widget.v1.0.0")
 	awaitBundle(t, direct, "widget.v1.0.0")
 }
@@ -265,7 +265,7 @@ func TestJobNeverReplacesAnothersContent(t *testing.T) {
 func TestUnderAutoTheFirstResultWins(t *testing.T) {
 	t.Parallel()
 	reg, namespace := newRegistry(t, false), namespaceWith(t, "retry: {minInterval: 200ms, maxInterval: 500ms}")
-	byNode, byUs := request(t, namespace, reg.host+"/node:1"), request(t, namespace, reg.host+"/us:1")
+	byNode, byUs := request(t, namespace, reg.Host+"/node:1"), request(t, namespace, reg.Host+"/us:1")
 	nodes, ours := awaitJob(t, byNode), awaitJob(t, byUs)
 	await(t, byNode, "NotFound", "was not found", nodes.Name+" has not finished")
 
@@ -280,7 +280,7 @@ func TestUnderAutoTheFirstResultWins(t *testing.T) {
 
 func TestUnderAutoTheLastJobMayFinish(t *testing.T) {
 	t.Parallel()
-	bu := request(t, namespaceWith(t, "retry: {maxAttempts: 1}"), newRegistry(t, false).host+"/widget:1")
+	bu := request(t, namespaceWith(t, "retry: {maxAttempts: 1}"), newRegistry(t, false).Host+"/widget:1")
 	job := awaitJob(t, bu)
 	await(t, bu, "NotFound", job.Name)
 	endJob(t, job, "DeadlineExceeded")

@@ -2,18 +2,11 @@ package unpacker_test
 
 import (
 	"context"
-	"encoding/base64"
-	"encoding/pem"
 	"flag"
 	"fmt"
-	"io"
-	"log"
-	"math/rand/v2"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"strings"
-	"sync"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -62,55 +55,18 @@ func start(edit func(*unpacker.Options)) {
 	stopUnpacker = cluster.Go(func(ctx context.Context) error { return unpacker.Run(ctx, cluster.ConfigOf(component.Unpacker), opts) })
 }
 
-// testRegistry has a front for the unpacker, and an open back for pushes.
-type testRegistry struct {
-	host, back string
-	ca         string
-
-	mu        sync.Mutex
-	seen      []*http.Request
-	intercept func(http.ResponseWriter, *http.Request) (answered bool)
-}
+type testRegistry struct{ *registry.Fronted }
 
 func newRegistry(t testing.TB, secure bool) *testRegistry {
-	r, images := &testRegistry{}, registry.Handler()
-	back := httptest.NewServer(images)
-	front := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		r.mu.Lock()
-		r.seen = append(r.seen, req.Clone(context.Background()))
-		intercept := r.intercept
-		r.mu.Unlock()
-		if intercept == nil || !intercept(w, req) {
-			images.ServeHTTP(w, req)
-		}
-	}))
-	if secure {
-		front.Config.ErrorLog = log.New(io.Discard, "", 0)
-		front.StartTLS()
-		r.ca = string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: front.Certificate().Raw}))
-	} else {
-		front.Start()
-	}
-	t.Cleanup(func() {
-		_ = front.Listener.Close()
-		front.CloseClientConnections()
-		front.Close()
-		back.Close()
-	})
-	r.host, r.back = front.Listener.Addr().String(), back.Listener.Addr().String()
-	return r
-}
-
-func (r *testRegistry) on(intercept func(http.ResponseWriter, *http.Request) bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.intercept = intercept
+	r := registry.StartFronted(secure)
+	t.Cleanup(r.Close)
+	return &testRegistry{r}
 }
 
 const secretBody = "body-that-must-not-be-shown"
 
 func (r *testRegistry) requirePassword(password string) {
-	r.on(func(w http.ResponseWriter, req *http.Request) bool {
+	r.Intercept(func(w http.ResponseWriter, req *http.Request) bool {
 		if _, given, _ := req.BasicAuth(); given == password {
 			return false
 		}
@@ -123,7 +79,7 @@ func (r *testRegistry) requirePassword(password string) {
 // hold keeps requests for paths with that part waiting until release is called.
 func (r *testRegistry) hold(part string) (release func()) {
 	open := make(chan struct{})
-	r.on(func(_ http.ResponseWriter, req *http.Request) bool {
+	r.Intercept(func(_ http.ResponseWriter, req *http.Request) bool {
 		if strings.Contains(req.URL.Path, part) {
 			select {
 			case <-open:
@@ -135,41 +91,25 @@ func (r *testRegistry) hold(part string) (release func()) {
 	return func() { close(open) }
 }
 
-func (r *testRegistry) count(match func(*http.Request) bool) (n int) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, req := range r.seen {
-		if match(req) {
-			n++
-		}
-	}
-	return n
-}
-
 func (r *testRegistry) requests(part string) int {
-	return r.count(func(req *http.Request) bool { return strings.Contains(req.URL.Path, part) })
+	return r.Count(func(req *http.Request) bool { return strings.Contains(req.URL.Path, part) })
 }
 
 // push returns the image's name at the front, and its digest.
 func (r *testRegistry) push(t testing.TB, name string, files registry.Files) (image, digest string) {
 	t.Helper()
-	pinned, err := registry.Push(t.Context(), r.back+"/"+name, files, nil)
+	pinned, err := registry.Push(t.Context(), r.Back+"/"+name, files, nil)
 	suite.Must(t, err)
 	_, digest, _ = strings.Cut(pinned, "@")
-	return r.host + "/" + name, digest
+	return r.Host + "/" + name, digest
 }
 
 func widget(version string) registry.Files {
 	return fixture.Operator{Package: "widget", Version: version}.Bundle()
 }
 
-// large returns a bundle that does not compress to under 2 MiB.
 func large() registry.Files {
-	noise := make([]byte, 2<<20)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
-	files := widget("1.0.0")
-	files["manifests/noise.yaml"] = fmt.Appendf(nil, "{apiVersion: v1, kind: ConfigMap, metadata: {name: noise}, data: {a: %q}}", base64.StdEncoding.EncodeToString(noise))
-	return files
+	return fixture.Operator{Package: "widget", Version: "1.0.0", Files: fixture.Noise()}.Bundle()
 }
 
 // setPolicy creates or replaces the spec of a namespace's policy. Its fields are YAML without the braces.

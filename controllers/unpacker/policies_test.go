@@ -87,7 +87,7 @@ func TestPolicySaysWhetherItIsUsable(t *testing.T) {
 	ca := &corev1.ConfigMap{ObjectMeta: fixture.Meta(namespace, "ca"), Data: map[string]string{"ca.crt": "none"}}
 	cluster.Create(t, ca)
 	awaitPolicy(t, p, v1alpha1.ReasonCAInvalid)
-	pem := newRegistry(t, true).ca
+	pem := newRegistry(t, true).CA
 	cluster.Edit(t, ca, func() { ca.Data["ca.crt"] = "\ufeff" + strings.ReplaceAll(pem, "\n", "\r\n") })
 	awaitPolicy(t, p, v1alpha1.ReasonUsable)
 
@@ -108,7 +108,7 @@ func TestOLMsAnnotations(t *testing.T) {
 	group := fixture.Group(namespace)
 	group.Annotations = map[string]string{policy.AnnotationTimeout: "3m", policy.AnnotationMinRetryInterval: "1h"}
 	cluster.Create(t, group)
-	bu, other := request(t, namespace, reg.host+"/a:1"), request(t, namespace, reg.host+"/b:1")
+	bu, other := request(t, namespace, reg.Host+"/a:1"), request(t, namespace, reg.Host+"/b:1")
 	await(t, bu, "NotFound")
 	await(t, other, "NotFound")
 	equal(t, "timeout", setting(bu, "timeout"), "3m0s annotation "+policy.AnnotationTimeout+" of OperatorGroup "+namespace+"/"+group.Name)

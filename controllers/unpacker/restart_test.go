@@ -23,7 +23,7 @@ func TestRestartCatchesUpAndRepeatsNothing(t *testing.T) {
 	group := fixture.Group(quiet)
 	group.Annotations = map[string]string{policy.AnnotationTimeout: "3m"}
 	cluster.Create(t, group)
-	ready, waiting := request(t, quiet, push(reg, "1.0.0")), request(t, quiet, reg.host+"/missing:1")
+	ready, waiting := request(t, quiet, push(reg, "1.0.0")), request(t, quiet, reg.Host+"/missing:1")
 	deleted, robbed, denied := request(t, busy, push(reg, "2.0.0")), request(t, busy, push(reg, "3.0.0")), request(t, busy, push(private, "4.0.0"))
 	abandoned, delivered := request(t, byJob, nodeImage), request(t, byJob, nodeImage)
 	abandonedJob, deliveredJob := awaitJob(t, abandoned), awaitJob(t, delivered)
@@ -35,7 +35,7 @@ func TestRestartCatchesUpAndRepeatsNothing(t *testing.T) {
 
 	stopUnpacker()
 	del(t, deleted, part(robbed, 0), abandoned)
-	cluster.Create(t, pullSecret(busy, "pull", private.host, "pw"))
+	cluster.Create(t, pullSecret(busy, "pull", private.Host, "pw"))
 	deliver(t, deliveredJob, widget("5.0.0"), nodeImageID, nil)
 	writes := len(cluster.Writes(t, quiet))
 	start(nil)
@@ -59,7 +59,7 @@ func TestWithoutItsOwnImageAndWithTheTimeoutFlag(t *testing.T) {
 		stopUnpacker()
 		start(nil)
 	})
-	auto := request(t, namespaceWith(t, "retry: {maxAttempts: 1}"), newRegistry(t, false).host+"/widget:1")
+	auto := request(t, namespaceWith(t, "retry: {maxAttempts: 1}"), newRegistry(t, false).Host+"/widget:1")
 	await(t, auto, v1alpha1.ReasonAttemptsExhausted, "was not found")
 	equal(t, "Jobs", len(jobsOf(t, auto)), 0)
 	equal(t, "timeout", setting(auto, "timeout"), "42s flag --bundle-unpack-timeout")

@@ -3,9 +3,8 @@
 package e2e_test
 
 import (
-	"encoding/base64"
 	"fmt"
-	"math/rand/v2"
+	"maps"
 	"strings"
 	"testing"
 
@@ -100,10 +99,7 @@ func TestUnpackLargeBundleThatAppearsLate(t *testing.T) {
 	for strategy, cause := range map[string]string{"Direct": "NotFound:", "Job": "ErrImagePull"} {
 		t.Run(strategy, func(t *testing.T) {
 			u := newUnpackTest(t, "strategy: "+strategy+", retry: {minInterval: 1s, maxInterval: 2s}")
-			noise := make([]byte, 2<<20)
-			_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
-			u.files["manifests/noise.yaml"] = fmt.Appendf(nil,
-				"{apiVersion: v1, kind: ConfigMap, metadata: {name: noise}, data: {a: %q}}", base64.StdEncoding.EncodeToString(noise))
+			maps.Copy(u.files, fixture.Noise())
 			kube.Create(t, u.request)
 			u.await(cause, u.request.Spec.Image, "not found")
 			u.push()

@@ -135,6 +135,6 @@ func TestAddress(t *testing.T) {
 
 func TestAnAddressThatIsNoCatalog(t *testing.T) {
 	t.Parallel()
-	c := create(t, "", func(c *catalogSource) { c.Spec.Address = newRegistry(t).host })
+	c := create(t, "", func(c *catalogSource) { c.Spec.Address = newRegistry(t).Host })
 	await(t, c, stateFailure, "Reconciling", "does not answer operator-registry's gRPC API")
 }

@@ -56,14 +56,14 @@ func BenchmarkCatalogReady(b *testing.B) {
 	for _, times := range []int{1, 10} {
 		b.Run(fmt.Sprintf("corpus=x%d", times), func(b *testing.B) {
 			r, namespace := newRegistry(b), cluster.Namespace(b)
-			_, err := registry.PushCatalog(b.Context(), r.back+"/corpus:1", multiplied(b, times, r.host))
+			_, err := registry.PushCatalog(b.Context(), r.Back+"/corpus:1", multiplied(b, times, r.Host))
 			suite.Must(b, err)
 			var retained int64
 			for b.Loop() {
 				b.StopTimer()
 				before := heap()
 				b.StartTimer()
-				c := create(b, r.host+"/corpus:1", func(c *catalogSource) { c.Namespace = namespace })
+				c := create(b, r.Host+"/corpus:1", func(c *catalogSource) { c.Namespace = namespace })
 				awaitReady(b, c)
 				b.StopTimer()
 				retained = max(retained, heap()-before)

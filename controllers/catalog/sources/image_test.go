@@ -40,8 +40,8 @@ func TestRestart(t *testing.T) {
 	for _, c := range []*catalogSource{kept, lost, loading} {
 		await(t, c, stateReady, "Ready", "1 package")
 	}
-	down.answer(unavailable)
-	slow.answer(hang)
+	down.Intercept(unavailable)
+	slow.Intercept(hang)
 	before := kept.ResourceVersion
 	restart("")
 	await(t, lost, stateFailure, "Reconciling", "503")
@@ -67,10 +67,10 @@ func TestLoadAndDelete(t *testing.T) {
 	r, content := newRegistry(t), files("a", "b", "broken")
 	content["broken/catalog.json"] = content["broken/catalog.json"][:200]
 	content["a/README.md"], content["z/.indexignore"], content["z/notes.md"] = []byte("Hello"), []byte("*.md"), []byte("Hello")
-	pinned, err := registry.PushCatalog(t.Context(), r.back+"/c:1", content)
+	pinned, err := registry.PushCatalog(t.Context(), r.Back+"/c:1", content)
 	suite.Must(t, err)
 	_, digest, _ := strings.Cut(pinned, "@")
-	c := create(t, r.host+"/c:1", func(c *catalogSource) { c.Spec.Priority = 7 })
+	c := create(t, r.Host+"/c:1", func(c *catalogSource) { c.Spec.Priority = 7 })
 	await(t, c, stateReady, "Ready", digest)
 	await(t, c, stateReady, conditionMalformedContent, "package broken (")
 	if message := meta.FindStatusCondition(c.Status.Conditions, conditionMalformedContent).Message; !strings.Contains(message, "a/README.md:1") || strings.Contains(message, "notes.md") {
@@ -83,7 +83,7 @@ func TestLoadAndDelete(t *testing.T) {
 		t.Error("the metric does not say ready")
 	}
 
-	twin := create(t, r.host+"/c:1")
+	twin := create(t, r.Host+"/c:1")
 	if awaitPackage(t, twin, "a"); catalogs.Of(twin).Index != catalogs.Of(c).Index {
 		t.Error("two catalogs of one image hold two copies of it")
 	}
@@ -94,13 +94,13 @@ func TestLoadAndDelete(t *testing.T) {
 func TestPollingComparesDigestsAndKeepsTheLastGoodContent(t *testing.T) {
 	t.Parallel()
 	r := newRegistry(t)
-	c, unpolled := create(t, r.push(t, "c:1", "a"), polled("1s")), create(t, r.host+"/c:1")
+	c, unpolled := create(t, r.push(t, "c:1", "a"), polled("1s")), create(t, r.Host+"/c:1")
 	await(t, c, stateReady, "Ready", "1 package")
 	await(t, unpolled, stateReady, "Ready", "1 package")
-	blobs, version := r.blobs.Load(), c.ResourceVersion
+	blobs, version := r.blobs(), c.ResourceVersion
 	r.awaitHeads(t, 2)
-	if await(t, c, stateReady, "Ready", ""); r.blobs.Load() != blobs || c.ResourceVersion != version || c.Status.LatestImageRegistryPoll == nil {
-		t.Errorf("polls of an unchanged image pulled %d blobs; writes: %v; status: %+v", r.blobs.Load()-blobs, cluster.Writes(t, c.Namespace), c.Status)
+	if await(t, c, stateReady, "Ready", ""); r.blobs() != blobs || c.ResourceVersion != version || c.Status.LatestImageRegistryPoll == nil {
+		t.Errorf("polls of an unchanged image pulled %d blobs; writes: %v; status: %+v", r.blobs()-blobs, cluster.Writes(t, c.Namespace), c.Status)
 	}
 
 	r.push(t, "c:1", "a", "b")
@@ -108,18 +108,18 @@ func TestPollingComparesDigestsAndKeepsTheLastGoodContent(t *testing.T) {
 	awaitPackage(t, c, "b")
 	applyPolicy(t, unpolled.Namespace, "{timeout: 1m}")
 
-	r.answer(unavailable)
+	r.Intercept(unavailable)
 	await(t, c, stateReady, conditionStale, "503")
 	if snapshot := catalogs.Of(c); snapshot.Failure == "" || snapshot.Index.Packages["b"] == nil || c.Status.Reason != operatorsv1alpha1.CatalogSourceRegistryServerError {
 		t.Errorf("got %+v and %+v", snapshot, c.Status)
 	}
 
-	_, err := registry.PushCatalog(t.Context(), r.back+"/c:1", registry.Files{"README.md": []byte("Hello")})
+	_, err := registry.PushCatalog(t.Context(), r.Back+"/c:1", registry.Files{"README.md": []byte("Hello")})
 	suite.Must(t, err)
-	r.intercept.Store(nil)
+	r.Intercept(nil)
 	await(t, c, stateReady, conditionStale, "InvalidCatalog")
-	blobs = r.blobs.Load()
-	if r.awaitHeads(t, 2); r.blobs.Load() != blobs {
+	blobs = r.blobs()
+	if r.awaitHeads(t, 2); r.blobs() != blobs {
 		t.Error("a rejected image is pulled again")
 	}
 
@@ -136,14 +136,14 @@ func TestPollingComparesDigestsAndKeepsTheLastGoodContent(t *testing.T) {
 func TestChangingTheImage(t *testing.T) {
 	t.Parallel()
 	r, slow := newRegistry(t), newRegistry(t)
-	slow.answer(hang)
-	c := create(t, slow.host+"/c:1", underPolicy(t, "{retry: {minInterval: 100ms, maxInterval: 200ms}}"))
+	slow.Intercept(hang)
+	c := create(t, slow.Host+"/c:1", underPolicy(t, "{retry: {minInterval: 100ms, maxInterval: 200ms}}"))
 	await(t, c, stateConnecting, "Reconciling", "Loading")
 	first := r.push(t, "c:1", "a")
 	cluster.Edit(t, c, func() { c.Spec.Image = first })
 	await(t, c, stateReady, "Ready", "1 package")
 
-	cluster.Edit(t, c, func() { c.Spec.Image = r.host + "/c:2" })
+	cluster.Edit(t, c, func() { c.Spec.Image = r.Host + "/c:2" })
 	await(t, c, stateReady, "Reconciling", "NotFound")
 	await(t, c, stateReady, conditionStale, "c:2 was not found")
 	r.push(t, "c:2", "b", "c")
@@ -153,18 +153,18 @@ func TestChangingTheImage(t *testing.T) {
 func TestSlowRegistriesHoldUpNobody(t *testing.T) {
 	t.Parallel()
 	slow := newRegistry(t)
-	slow.answer(hang)
+	slow.Intercept(hang)
 	for range 2 * workers {
-		create(t, slow.host+"/c:1")
+		create(t, slow.Host+"/c:1")
 	}
 	await(t, create(t, newRegistry(t).push(t, "c:1", "a")), stateReady, "Ready", "")
-	await(t, create(t, slow.host+"/c:1", underPolicy(t, "{timeout: 1s}")), stateFailure, "Reconciling", "Timeout")
+	await(t, create(t, slow.Host+"/c:1", underPolicy(t, "{timeout: 1s}")), stateFailure, "Reconciling", "Timeout")
 }
 
 func TestASecretRetriesAtOnce(t *testing.T) {
 	t.Parallel()
 	r := newRegistry(t)
-	r.answer(func(w http.ResponseWriter, req *http.Request) bool {
+	r.Intercept(func(w http.ResponseWriter, req *http.Request) bool {
 		if _, password, _ := req.BasicAuth(); password == "right" {
 			return false
 		}
@@ -173,7 +173,7 @@ func TestASecretRetriesAtOnce(t *testing.T) {
 		return true
 	})
 	config := func(password string) map[string][]byte {
-		return map[string][]byte{corev1.DockerConfigJsonKey: fmt.Appendf(nil, `{"auths":{%q:{"username":"u","password":%q}}}`, r.host, password)}
+		return map[string][]byte{corev1.DockerConfigJsonKey: fmt.Appendf(nil, `{"auths":{%q:{"username":"u","password":%q}}}`, r.Host, password)}
 	}
 	c := create(t, r.push(t, "c:1", "a"), underPolicy(t, rarely), func(c *catalogSource) { c.Spec.Secrets = []string{"pull"} })
 	await(t, c, stateFailure, "Reconciling", "/pull does not exist")
@@ -193,15 +193,15 @@ func TestThePolicyApplies(t *testing.T) {
 	t.Parallel()
 	empty, mirror := newRegistry(t), newRegistry(t)
 	mirror.push(t, "c:1", "a")
-	c := create(t, empty.host+"/c:1", underPolicy(t, "{retry: {minInterval: 100ms, maxAttempts: 2}}"))
+	c := create(t, empty.Host+"/c:1", underPolicy(t, "{retry: {minInterval: 100ms, maxAttempts: 2}}"))
 	await(t, c, stateFailure, "Stalled", "maxAttempts")
-	applyPolicy(t, c.Namespace, fmt.Sprintf("{registry: {mirrors: [%q]}}", mirror.host))
+	applyPolicy(t, c.Namespace, fmt.Sprintf("{registry: {mirrors: [%q]}}", mirror.Host))
 	await(t, c, stateReady, "Ready", "")
 	applyPolicy(t, c.Namespace, "{registry: {allowed: [localhost/only/]}}")
 	if await(t, c, stateFailure, "Stalled", "ImageNotAllowed"); catalogs.Of(c).Index != nil {
 		t.Error("the content of a forbidden image stays in use")
 	}
-	applyPolicy(t, c.Namespace, fmt.Sprintf("{registry: {mirrors: [%q]}}", mirror.host))
+	applyPolicy(t, c.Namespace, fmt.Sprintf("{registry: {mirrors: [%q]}}", mirror.Host))
 	await(t, c, stateReady, "Ready", "")
 }
 
@@ -210,9 +210,9 @@ func TestTheSystemPolicyApplies(t *testing.T) {
 	const system = component.DefaultSystemNamespace
 	empty, mirror := newRegistry(t), newRegistry(t)
 	mirror.push(t, "c:1", "a")
-	c := create(t, empty.host+"/c:1", underPolicy(t, rarely))
+	c := create(t, empty.Host+"/c:1", underPolicy(t, rarely))
 	await(t, c, stateFailure, "Reconciling", "NotFound")
-	applyPolicy(t, system, fmt.Sprintf("{images: [%q], registry: {mirrors: [%q]}}", empty.host+"/", mirror.host))
+	applyPolicy(t, system, fmt.Sprintf("{images: [%q], registry: {mirrors: [%q]}}", empty.Host+"/", mirror.Host))
 	await(t, c, stateReady, "Ready", "")
 }
 
@@ -220,7 +220,7 @@ func TestTheSystemPolicyApplies(t *testing.T) {
 func TestTheSystemsAllowedListBindsEveryone(t *testing.T) {
 	const system = component.DefaultSystemNamespace
 	r := newRegistry(t)
-	c := create(t, r.push(t, "c:1", "a"), underPolicy(t, fmt.Sprintf("{registry: {allowed: [%q]}}", r.host+"/")))
+	c := create(t, r.push(t, "c:1", "a"), underPolicy(t, fmt.Sprintf("{registry: {allowed: [%q]}}", r.Host+"/")))
 	await(t, c, stateReady, "Ready", "")
 	applyPolicy(t, system, "{registry: {allowed: [localhost/only/]}}")
 	await(t, c, stateFailure, "Stalled", "ImageNotAllowed")
@@ -268,22 +268,22 @@ func TestRetryAfterOutlastsThePollInterval(t *testing.T) {
 func TestWhatCannotLoadSaysWhatToDo(t *testing.T) {
 	t.Parallel()
 	r := newRegistry(t)
-	_, err := registry.Push(t.Context(), r.back+"/sqlite:1", registry.Files{"database/index.db": []byte("SQLite format 3")},
+	_, err := registry.Push(t.Context(), r.Back+"/sqlite:1", registry.Files{"database/index.db": []byte("SQLite format 3")},
 		map[string]string{"operators.operatorframework.io.index.database.v1": "/database/index.db"})
 	suite.Must(t, err)
-	_, err = registry.Push(t.Context(), r.back+"/bundle:1", registry.Files{"manifests/csv.yaml": nil}, nil)
+	_, err = registry.Push(t.Context(), r.Back+"/bundle:1", registry.Files{"manifests/csv.yaml": nil}, nil)
 	suite.Must(t, err)
 	for text, tc := range map[string]struct {
 		spec   operatorsv1alpha1.CatalogSourceSpec
 		reason operatorsv1alpha1.ConditionReason
 	}{
-		"opm migrate":               {operatorsv1alpha1.CatalogSourceSpec{SourceType: "grpc", Image: r.host + "/sqlite:1"}, "RegistryServerError"},
-		"no files in /configs":      {operatorsv1alpha1.CatalogSourceSpec{SourceType: "grpc", Image: r.host + "/bundle:1"}, "RegistryServerError"},
+		"opm migrate":               {operatorsv1alpha1.CatalogSourceSpec{SourceType: "grpc", Image: r.Host + "/sqlite:1"}, "RegistryServerError"},
+		"no files in /configs":      {operatorsv1alpha1.CatalogSourceSpec{SourceType: "grpc", Image: r.Host + "/bundle:1"}, "RegistryServerError"},
 		"build a file-based":        {operatorsv1alpha1.CatalogSourceSpec{SourceType: "configmap", ConfigMap: "x"}, "ConfigMapError"},
 		"set it to grpc":            {operatorsv1alpha1.CatalogSourceSpec{SourceType: "http"}, "SpecInvalidError"},
 		"set spec.image":            {operatorsv1alpha1.CatalogSourceSpec{SourceType: "grpc"}, "SpecInvalidError"},
-		"not an image reference":    {operatorsv1alpha1.CatalogSourceSpec{SourceType: "grpc", Image: "http://" + r.host + "/c"}, "SpecInvalidError"},
-		"not of the form host:port": {operatorsv1alpha1.CatalogSourceSpec{SourceType: "grpc", Address: "http://" + r.host}, "SpecInvalidError"},
+		"not an image reference":    {operatorsv1alpha1.CatalogSourceSpec{SourceType: "grpc", Image: "http://" + r.Host + "/c"}, "SpecInvalidError"},
+		"not of the form host:port": {operatorsv1alpha1.CatalogSourceSpec{SourceType: "grpc", Address: "http://" + r.Host}, "SpecInvalidError"},
 	} {
 		c := create(t, "", func(c *catalogSource) { c.Spec = tc.spec })
 		if await(t, c, stateFailure, "Stalled", text); c.Status.Reason != tc.reason || !strings.Contains(c.Status.Message, text) || !strings.Contains(catalogs.Of(c).Failure, text) {
@@ -295,9 +295,9 @@ func TestWhatCannotLoadSaysWhatToDo(t *testing.T) {
 func TestTheCatalogsDirectory(t *testing.T) {
 	t.Parallel()
 	r := newRegistry(t)
-	_, err := registry.Push(t.Context(), r.back+"/c:1", files("one", "two"), map[string]string{"operators.operatorframework.io.index.configs.v1": "one/"})
+	_, err := registry.Push(t.Context(), r.Back+"/c:1", files("one", "two"), map[string]string{"operators.operatorframework.io.index.configs.v1": "one/"})
 	suite.Must(t, err)
-	c := create(t, r.host+"/c:1")
+	c := create(t, r.Host+"/c:1")
 	await(t, c, stateReady, "Ready", "1 package")
 	awaitPackage(t, c, "one")
 	cluster.Edit(t, c, func() {
@@ -332,14 +332,14 @@ func TestImageTemplate(t *testing.T) {
 	r := newRegistry(t)
 	given, derived := r.push(t, "c:given", "given"), r.push(t, fmt.Sprintf("c:v%d.%d.%d", major, minor, patch), "derived")
 	c := create(t, given, func(c *catalogSource) {
-		c.Annotations = map[string]string{annotationImageTemplate: r.host + "/c:v{kube_major_version}.{kube_minor_version}.{kube_patch_version}"}
+		c.Annotations = map[string]string{annotationImageTemplate: r.Host + "/c:v{kube_major_version}.{kube_minor_version}.{kube_patch_version}"}
 	})
 	await(t, c, stateReady, conditionResolvedImage, derived)
 	if awaitPackage(t, c, "derived"); c.Spec.Image != given {
 		t.Errorf("the spec was rewritten to %s", c.Spec.Image)
 	}
 
-	cluster.Edit(t, c, func() { c.Annotations[annotationImageTemplate] = r.host + "/c:{unknown}" })
+	cluster.Edit(t, c, func() { c.Annotations[annotationImageTemplate] = r.Host + "/c:{unknown}" })
 	awaitPackage(t, c, "given")
 	cluster.Await(t, c, func() error {
 		return expect(meta.IsStatusConditionFalse(c.Status.Conditions, conditionTemplatesResolved), "got %+v", c.Status.Conditions)

@@ -4,11 +4,9 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 
 	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
@@ -70,53 +68,35 @@ func (c conflicting) RoundTrip(req *http.Request) (*http.Response, error) {
 	return c.next.RoundTrip(req)
 }
 
-// testRegistry can be made to misbehave towards the controller, while tests push to it by a second port.
-type testRegistry struct {
-	host, back   string
-	heads, blobs atomic.Int32
-	// intercept, if it is set, answers a request by returning true.
-	intercept atomic.Pointer[func(http.ResponseWriter, *http.Request) bool]
-}
+type testRegistry struct{ *registry.Fronted }
 
 func newRegistry(t testing.TB) *testRegistry {
-	r, store := &testRegistry{}, registry.Handler()
-	back := httptest.NewServer(store)
-	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		if req.Method == http.MethodHead {
-			r.heads.Add(1)
-		} else if strings.Contains(req.URL.Path, "/blobs/") {
-			r.blobs.Add(1)
-		}
-		if intercept := r.intercept.Load(); intercept == nil || !(*intercept)(w, req) {
-			store.ServeHTTP(w, req)
-		}
-	}))
-	t.Cleanup(func() {
-		front.CloseClientConnections()
-		front.Close()
-		back.Close()
-	})
-	r.host, r.back = front.Listener.Addr().String(), back.Listener.Addr().String()
-	return r
+	r := registry.StartFronted(false)
+	t.Cleanup(r.Close)
+	return &testRegistry{r}
 }
 
-func (r *testRegistry) answer(intercept func(http.ResponseWriter, *http.Request) bool) {
-	r.intercept.Store(&intercept)
+func (r *testRegistry) heads() int {
+	return r.Count(func(req *http.Request) bool { return req.Method == http.MethodHead })
+}
+
+func (r *testRegistry) blobs() int {
+	return r.Count(func(req *http.Request) bool { return strings.Contains(req.URL.Path, "/blobs/") })
 }
 
 // push stores a catalog of the packages, and returns its name at the front.
 func (r *testRegistry) push(t testing.TB, name string, packages ...string) string {
 	t.Helper()
-	_, err := registry.PushCatalog(t.Context(), r.back+"/"+name, files(packages...))
+	_, err := registry.PushCatalog(t.Context(), r.Back+"/"+name, files(packages...))
 	suite.Must(t, err)
-	return r.host + "/" + name
+	return r.Host + "/" + name
 }
 
 // awaitHeads waits until the controller has asked for a digest n more times.
-func (r *testRegistry) awaitHeads(t testing.TB, n int32) {
+func (r *testRegistry) awaitHeads(t testing.TB, n int) {
 	t.Helper()
-	want := r.heads.Load() + n
-	suite.Eventually(t, func() error { return expect(r.heads.Load() >= want, "the digest is not being polled") })
+	want := r.heads() + n
+	suite.Eventually(t, func() error { return expect(r.heads() >= want, "the digest is not being polled") })
 }
 
 func files(packages ...string) registry.Files {
