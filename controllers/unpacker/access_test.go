@@ -1,8 +1,10 @@
 package unpacker_test
 
 import (
+	"encoding/base64"
 	"fmt"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 
@@ -10,6 +12,7 @@ import (
 
 	"triptych.dev/triptych/api/v1alpha1"
 	"triptych.dev/triptych/test/fixture"
+	"triptych.dev/triptych/test/suite"
 )
 
 // Each step would wait an hour, if the change before it did not bring an attempt at once.
@@ -34,6 +37,14 @@ func TestRegistryWithTLSAndAuthentication(t *testing.T) {
 
 	cluster.Edit(t, secret, func() { secret.StringData = pullSecret("", "", reg.Host, "right-password").StringData })
 	awaitBundle(t, bu, "widget.v1.0.0")
+
+	logged, err := os.ReadFile(cluster.Log)
+	suite.Must(t, err)
+	equal(t, "the refusal is logged", strings.Contains(string(logged), image+" was denied (HTTP 401 Unauthorized) with the credentials given"), true)
+	basic := func(password string) string { return base64.StdEncoding.EncodeToString([]byte("u:" + password)) }
+	for _, private := range []string{"wrong-password", basic("wrong-password"), "right-password", basic("right-password"), secretBody} {
+		equal(t, private+" is logged", strings.Contains(string(logged), private), false)
+	}
 }
 
 func TestCatalogSourceLendsItsSecretsToItsOwnRequests(t *testing.T) {

@@ -24,6 +24,8 @@ import (
 type Cluster struct {
 	*controlplane.ControlPlane
 	Kube
+	// Log is the file that takes the log of the components run by Go.
+	Log string
 
 	ctx     context.Context
 	running sync.WaitGroup
@@ -38,7 +40,7 @@ func Main(m *testing.M, setup func(*Cluster)) int {
 		logger := logr.FromSlogHandler(slog.NewTextHandler(logFile, nil))
 		log.SetLogger(logger)
 		klog.SetLogger(logger)
-		if err = run(m, setup); err == nil {
+		if err = run(m, logFile.Name(), setup); err == nil {
 			_ = os.Remove(logFile.Name())
 			return 0
 		}
@@ -48,14 +50,14 @@ func Main(m *testing.M, setup func(*Cluster)) int {
 	return 1
 }
 
-func run(m *testing.M, setup func(*Cluster)) (err error) {
+func run(m *testing.M, logFile string, setup func(*Cluster)) (err error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	cp, err := controlplane.Start(ctx)
 	if err != nil {
 		return err
 	}
-	c := &Cluster{ControlPlane: cp, Kube: Kube{client: cp.Client}, ctx: ctx}
+	c := &Cluster{ControlPlane: cp, Kube: Kube{client: cp.Client}, Log: logFile, ctx: ctx}
 	defer func() {
 		cancel()
 		c.running.Wait()
