@@ -318,7 +318,7 @@ spec:
       volumes:
       - emptyDir: {}
         name: cache
---- # finish, vouched or omitted
+--- # foundation, vouched or omitted
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -336,7 +336,7 @@ rules:
   - widgets
   verbs:
   - '*'
---- # finish, vouched or omitted
+--- # foundation, vouched or omitted
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -357,7 +357,7 @@ rules:
   - update
   - patch
   - delete
---- # finish, vouched or omitted
+--- # foundation, vouched or omitted
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -377,7 +377,7 @@ rules:
   - get
   - list
   - watch
---- # finish, vouched or omitted
+--- # foundation, vouched or omitted
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

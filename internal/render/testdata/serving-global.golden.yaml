@@ -399,7 +399,7 @@ spec:
     port: 8443
   version: v1
   versionPriority: 15
---- # finish, vouched or omitted
+--- # foundation, vouched or omitted
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -417,7 +417,7 @@ rules:
   - widgets
   verbs:
   - '*'
---- # finish, vouched or omitted
+--- # foundation, vouched or omitted
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -438,7 +438,7 @@ rules:
   - update
   - patch
   - delete
---- # finish, vouched or omitted
+--- # foundation, vouched or omitted
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -458,7 +458,7 @@ rules:
   - get
   - list
   - watch
---- # finish, vouched or omitted
+--- # foundation, vouched or omitted
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -478,7 +478,7 @@ rules:
   - customresourcedefinitions
   verbs:
   - get
---- # finish, vouched or omitted
+--- # foundation, vouched or omitted
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -496,7 +496,7 @@ rules:
   - gizmos
   verbs:
   - '*'
---- # finish, vouched or omitted
+--- # foundation, vouched or omitted
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -517,7 +517,7 @@ rules:
   - update
   - patch
   - delete
---- # finish, vouched or omitted
+--- # foundation, vouched or omitted
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
