@@ -87,6 +87,17 @@ func TestAForeignObjectIsNeverTaken(t *testing.T) {
 	}
 }
 
+func TestAForeignRoleForAnAPIIsBorrowed(t *testing.T) {
+	s := parallelSite(t)
+	foreign := &rbacv1.ClusterRole{ObjectMeta: fixture.Meta("", s.crd().Name+"-v1-view")}
+	cluster.Create(t, foreign)
+	s.install(s.bundle(1, nil))
+	get(s, &rbacv1.ClusterRole{ObjectMeta: fixture.Meta("", s.crd().Name+"-v1-edit")})
+	if now := get(s, foreign.DeepCopy()); now.ResourceVersion != foreign.ResourceVersion {
+		t.Errorf("the role was changed to %+v", now)
+	}
+}
+
 func TestIdenticalObjectsAreSharedAndOthersRefused(t *testing.T) {
 	a := parallelSite(t)
 	b, c := newSite(t), newSite(t)

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"triptych.dev/triptych/internal/claim"
+	"triptych.dev/triptych/internal/component"
 	"triptych.dev/triptych/internal/olm"
 	"triptych.dev/triptych/internal/render"
 )
@@ -46,13 +47,18 @@ func CacheScopes() map[client.Object]cache.ByObject {
 	for _, kind := range render.Kinds {
 		switch {
 		case kind.Optional:
-		case kind == render.CRD, kind == render.APIService, kind == render.OperatorCondition:
+		case allCached(kind):
 			scopes[cachedAs(kind)] = cache.ByObject{Transform: trim}
 		default:
 			scopes[cachedAs(kind)] = cache.ByObject{Transform: trim, Label: managed}
 		}
 	}
 	return scopes
+}
+
+// allCached reports whether the cache has the kind's objects whoever made them.
+func allCached(kind *render.Kind) bool {
+	return kind == render.CRD || kind == render.APIService || kind == render.OperatorCondition
 }
 
 // cachedAs returns metadata, but for the kinds whose status counts.
@@ -67,7 +73,7 @@ func cachedAs(kind *render.Kind) client.Object {
 	case render.Deployment:
 		return &appsv1.Deployment{}
 	}
-	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: kind.GroupVersion().String(), Kind: kind.Kind}}
+	return component.Metadata(kind.GroupVersionKind)
 }
 
 func trim(in any) (any, error) {

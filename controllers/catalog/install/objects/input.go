@@ -7,11 +7,13 @@ import (
 	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
 	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
 	operatorsv2 "github.com/operator-framework/api/pkg/operators/v2"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"triptych.dev/triptych/internal/claim"
+	"triptych.dev/triptych/internal/component"
 	"triptych.dev/triptych/internal/lifecycle"
 	"triptych.dev/triptych/internal/olm"
 	"triptych.dev/triptych/internal/opgroup"
@@ -105,5 +107,5 @@ func (s *Store) Lineage(c claim.Claimant) []Held {
 
 // NamespaceMetadata returns a Namespace in the form that is cached.
 func NamespaceMetadata() *metav1.PartialObjectMetadata {
-	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}}
+	return component.Metadata(corev1.SchemeGroupVersion.WithKind("Namespace"))
 }

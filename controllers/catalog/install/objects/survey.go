@@ -61,10 +61,19 @@ func (s *Store) Survey(ctx context.Context, c claim.Claimant, wanted []render.Ob
 		if s.Lacks(&change.Object) {
 			change.Action = Skip
 		} else if change.Live = s.Known(change.Key); change.Live == nil || !s.settled(c, change) {
+			if change.Live == nil && c.UID == "" && likelyAbsent(&change.Object) {
+				s.remember(change.Key, outcome{}, rememberAbsence)
+			}
 			open = append(open, change)
 		}
 	}
 	return changes, each(open, func(change *Change) error { return s.survey(ctx, c, change) })
+}
+
+// likelyAbsent reports whether a plan may take an uncached object for absent without asking, which spares
+// most of an install's reads. Somebody else's role for an API would only be borrowed, once the write has failed.
+func likelyAbsent(o *render.Object) bool {
+	return allCached(o.Kind) || o.Rights == render.AsVouchedOrOmitted
 }
 
 func crdName(key render.Key) string {

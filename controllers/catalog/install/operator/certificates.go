@@ -2,7 +2,6 @@ package operator
 
 import (
 	"context"
-	"fmt"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -31,7 +30,7 @@ func (p *pass) ensureCertificates(ctx context.Context) (map[string]certs.Serving
 				return nil, err
 			}
 			if serving, err = certs.Ensure(data, hosts, p.now, trusted...); err != nil {
-				return nil, fmt.Errorf("issuing a certificate for %s: %w", server, err)
+				return nil, err
 			}
 		}
 		p.certificates[server] = serving
