@@ -16,6 +16,7 @@ import (
 	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -101,7 +102,8 @@ func (s size) run(b *testing.B) {
 
 	ctx, cancel := context.WithTimeout(b.Context(), 15*time.Minute)
 	defer cancel()
-	watch, err := cp.Client.Watch(ctx, &v1alpha1.InstalledOperatorList{})
+	// A watch from the latest version would time out waiting for the cache of a kind that has had no write.
+	watch, err := cp.Client.Watch(ctx, &v1alpha1.InstalledOperatorList{}, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}})
 	suite.Must(b, err)
 	defer watch.Stop()
 	allRunning := make(chan bool, 1)
