@@ -77,7 +77,7 @@ func Holds(csv *operatorsv1alpha1.ClusterServiceVersion, group *operatorsv1.Oper
 	return !slices.ContainsFunc(Provided(csv), func(api API) bool { return !has(held, api) })
 }
 
-// Conflict returns nil if the CSV may provide its APIs under the group, given all of the cluster's groups.
+// Conflict returns nil if the CSV may provide its APIs under the group, given at least the groups that hold one of them.
 //
 // Of two overlapping groups, the one that holds an API keeps it. If both do, as
 // when their targets grow together, a static group wins, then the older, then the first by name.
@@ -123,7 +123,7 @@ func outranks(a, b *operatorsv1.OperatorGroup) bool {
 	return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name)) < 0
 }
 
-// Claims returns the APIs that the group should hold, given the CSVs in its namespace and all of the cluster's groups.
+// Claims returns the APIs that the group should hold, given its namespace's CSVs and groups, and the other groups that hold one of their APIs.
 func Claims(group *operatorsv1.OperatorGroup, csvs []*operatorsv1alpha1.ClusterServiceVersion, all []operatorsv1.OperatorGroup) []API {
 	held := Held(group)
 	if group.Spec.StaticProvidedAPIs {

@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"triptych.dev/triptych/controllers/catalog/wiring"
 	"triptych.dev/triptych/internal/component"
 	"triptych.dev/triptych/internal/olm"
 	"triptych.dev/triptych/internal/opgroup"
@@ -113,10 +114,10 @@ func setStatus(group *operatorsv1.OperatorGroup, targets []string, invalid error
 }
 
 func (r *groups) claimAPIs(ctx context.Context, group *operatorsv1.OperatorGroup) error {
-	var all operatorsv1.OperatorGroupList
+	var relevant operatorsv1.OperatorGroupList
 	var local olm.CSVList
 	if err := errors.Join(
-		r.client.List(ctx, &all, client.UnsafeDisableDeepCopy),
+		r.client.List(ctx, &relevant, client.InNamespace(group.Namespace), client.UnsafeDisableDeepCopy),
 		r.cache.List(ctx, &local, client.InNamespace(group.Namespace), client.UnsafeDisableDeepCopy),
 	); err != nil {
 		return err
@@ -124,8 +125,13 @@ func (r *groups) claimAPIs(ctx context.Context, group *operatorsv1.OperatorGroup
 	csvs := make([]*operatorsv1alpha1.ClusterServiceVersion, len(local.Items))
 	for i := range local.Items {
 		csvs[i] = &local.Items[i].ClusterServiceVersion
+		holders, err := wiring.Holders(ctx, r.client, csvs[i])
+		if err != nil {
+			return err
+		}
+		relevant.Items = append(relevant.Items, holders...)
 	}
-	claims := opgroup.Claims(group, csvs, all.Items)
+	claims := opgroup.Claims(group, csvs, relevant.Items)
 	if slices.Equal(claims, opgroup.Held(group)) {
 		return nil
 	}

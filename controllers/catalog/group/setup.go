@@ -40,6 +40,7 @@ func Setup(env wiring.Env) error {
 	return errors.Join(
 		indexer.IndexField(context.Background(), &operatorsv1.OperatorGroup{}, byTarget, targetKeys),
 		indexer.IndexField(context.Background(), &olm.CSV{}, byAPI, apiKeys),
+		wiring.IndexHolders(indexer),
 		(&groups{client: c, cache: env.Manager.GetCache()}).setup(env.Manager),
 		(&labeller{client: c, cache: env.Manager.GetCache()}).setup(env.Manager),
 		(&roles{client: env.Manager.GetClient(), live: env.Manager.GetAPIReader()}).setup(env.Manager),

@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
 	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,9 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"triptych.dev/triptych/controllers/catalog/install/objects"
+	"triptych.dev/triptych/controllers/catalog/wiring"
 	"triptych.dev/triptych/internal/lifecycle"
 	"triptych.dev/triptych/internal/opgroup"
 	"triptych.dev/triptych/internal/render"
@@ -38,15 +37,14 @@ func (p *pass) checkGroup(ctx context.Context) (*lifecycle.Verdict, error) {
 	if problem := opgroup.Supports(csv, group); problem != nil {
 		return lifecycle.Failed(problem.Reason, problem.Message), p.leaveFormerTargets(ctx)
 	}
-	var all operatorsv1.OperatorGroupList
-	if err := p.client.List(ctx, &all, client.UnsafeDisableDeepCopy); err != nil {
+	holders, err := wiring.Holders(ctx, p.client, csv)
+	if err != nil {
 		return nil, err
 	}
-	problem := opgroup.Conflict(csv, group, all.Items)
+	problem := opgroup.Conflict(csv, group, holders)
 	if problem == nil {
 		return nil, nil
 	}
-	var err error
 	if problem.Reason == operatorsv1alpha1.CSVReasonInterOperatorGroupOwnerConflict {
 		// Two operators must not act on the same objects, so this one stops, and its webhooks with it.
 		running := slices.DeleteFunc(p.store.Owned(p.key), func(h objects.Held) bool { return h.Kind.Removal > render.Deployment.Removal })
