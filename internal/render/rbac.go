@@ -183,7 +183,7 @@ func apiRoles(csv *operatorsv1alpha1.ClusterServiceVersion) []Object {
 			add(s.Name+"-"+s.Version+"-"+string(level), opgroup.NewAPI(s.Group, s.Version, s.Kind), level, rule(s.Group, s.Name, level.Verbs()))
 		}
 	}
-	return with(AsVouchedOrOmitted, Foundation, objects...)
+	return with(AsVouchedOrOmitted, Finish, objects...)
 }
 
 func with(rights Rights, stage Stage, objects ...Object) []Object {

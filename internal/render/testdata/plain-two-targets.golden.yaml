@@ -318,7 +318,7 @@ spec:
       volumes:
       - emptyDir: {}
         name: cache
---- # foundation, vouched or omitted
+--- # finish, vouched or omitted
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -336,7 +336,7 @@ rules:
   - widgets
   verbs:
   - '*'
---- # foundation, vouched or omitted
+--- # finish, vouched or omitted
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -357,7 +357,7 @@ rules:
   - update
   - patch
   - delete
---- # foundation, vouched or omitted
+--- # finish, vouched or omitted
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -377,7 +377,7 @@ rules:
   - get
   - list
   - watch
---- # foundation, vouched or omitted
+--- # finish, vouched or omitted
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -399,7 +399,7 @@ spec:
     port: 8443
   version: v1
   versionPriority: 15
---- # foundation, vouched or omitted
+--- # finish, vouched or omitted
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -417,7 +417,7 @@ rules:
   - widgets
   verbs:
   - '*'
---- # foundation, vouched or omitted
+--- # finish, vouched or omitted
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -438,7 +438,7 @@ rules:
   - update
   - patch
   - delete
---- # foundation, vouched or omitted
+--- # finish, vouched or omitted
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -458,7 +458,7 @@ rules:
   - get
   - list
   - watch
---- # foundation, vouched or omitted
+--- # finish, vouched or omitted
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -478,7 +478,7 @@ rules:
   - customresourcedefinitions
   verbs:
   - get
---- # foundation, vouched or omitted
+--- # finish, vouched or omitted
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -496,7 +496,7 @@ rules:
   - gizmos
   verbs:
   - '*'
---- # foundation, vouched or omitted
+--- # finish, vouched or omitted
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -517,7 +517,7 @@ rules:
   - update
   - patch
   - delete
---- # foundation, vouched or omitted
+--- # finish, vouched or omitted
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
