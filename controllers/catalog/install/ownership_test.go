@@ -18,7 +18,7 @@ import (
 
 func TestWhatIsDeletedComesBack(t *testing.T) {
 	s := parallelSite(t)
-	csv := s.install(s.bundle(1, withWebhook, configMap("settings", "a")))
+	csv := s.install(s.bundle(1, fixture.Webhook, configMap("settings", "a")))
 	for _, obj := range s.owned(csv) {
 		s.remove(&obj)
 		until(s, &obj, "a new object", func(u *unstructured.Unstructured) bool { return u.GetUID() != obj.GetUID() })
@@ -122,7 +122,7 @@ func TestOneOperatorWithWebhooksRunsInTwoNamespaces(t *testing.T) {
 	a := parallelSite(t)
 	b := newSite(t)
 	b.pkg = a.pkg
-	first, second := a.install(a.bundle(1, withWebhook)), b.install(b.bundle(1, withWebhook))
+	first, second := a.install(a.bundle(1, fixture.Webhook)), b.install(b.bundle(1, fixture.Webhook))
 	want := len(b.owned(second))
 	if got := len(a.owned(first)); got != want {
 		t.Errorf("one has %d objects and the other %d", got, want)

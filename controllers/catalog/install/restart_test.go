@@ -35,13 +35,13 @@ func whileCatalogIsOff(do func()) {
 func TestARestartWritesOnlyWhatChangedMeanwhile(t *testing.T) {
 	idle, damaged, unsubscribed, deleted := newSite(t), newSite(t), newSite(t), newSite(t)
 	idle.group = fixture.Group(idle.ns)
-	idle.subscribe(idle.bundle(1, func(csv *csvSpec) { withWebhook(csv); withConversion(csv) }, configMap("settings", "a"),
+	idle.subscribe(idle.bundle(1, func(csv *csvSpec) { fixture.Webhook(csv); withConversion(csv) }, configMap("settings", "a"),
 		"{apiVersion: v1, kind: Service, metadata: {name: metrics}, spec: {ports: [{port: 80}]}}"))
 	damaged.subscribe(damaged.bundle(1, nil, configMap("settings", "a")))
 	unsubscribed.publish(unsubscribed.ns, unsubscribed.bundle(1, nil))
 	unsubscribed.sub.Annotations[v1alpha1.AnnotationOnDelete] = v1alpha1.OnDeleteUninstall
 	unsubscribed.start()
-	deleted.subscribe(deleted.bundle(1, withWebhook))
+	deleted.subscribe(deleted.bundle(1, fixture.Webhook))
 	for _, s := range []*site{idle, damaged, unsubscribed, deleted} {
 		s.await(1, succeeded, "")
 		s.plan(1, operatorsv1alpha1.InstallPlanPhaseComplete)
@@ -92,11 +92,11 @@ func TestTakingOverFromOLMRestartsNothing(t *testing.T) {
 		return "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: PKG-reader}, rules: [{nonResourceURLs: [/metrics], verbs: [" + verb + "]}]}"
 	}
 	legacy := func(csv *csvSpec) {
-		withWebhook(csv)
+		fixture.Webhook(csv)
 		c := &pod(csv).Template.Spec.Containers[0]
 		c.Env = append(c.Env, corev1.EnvVar{Name: "LEGACY", Value: "1"})
 	}
-	csv := s.install(s.bundle(1, legacy, configMap("settings", "a"), reader("get")), s.bundle(2, withWebhook, reader("post")))
+	csv := s.install(s.bundle(1, legacy, configMap("settings", "a"), reader("get")), s.bundle(2, fixture.Webhook, reader("post")))
 	s.plan(1, operatorsv1alpha1.InstallPlanPhaseComplete)
 
 	var before *appsv1.Deployment

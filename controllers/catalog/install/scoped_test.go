@@ -57,7 +57,7 @@ subjects: [{kind: ServiceAccount, name: tenant, namespace: ` + s.ns + `}]`)
 
 func namespaced(csv *csvSpec) { csv.Spec.InstallStrategy.StrategySpec.ClusterPermissions = nil }
 
-func namespacedWithWebhook(csv *csvSpec) { namespaced(csv); withWebhook(csv) }
+func namespacedWithWebhook(csv *csvSpec) { namespaced(csv); fixture.Webhook(csv) }
 
 func TestOLMsDocumentedRoleInstallsRepairsAndUpgradesFromAGlobalCatalog(t *testing.T) {
 	s := scopedSite(t, documentedRules)
@@ -103,7 +103,7 @@ func TestAllMissingPermissionsAreListedAndTheInstallResumes(t *testing.T) {
 
 func TestATenantsOwnCatalogGetsNoException(t *testing.T) {
 	s := scopedSite(t, `[{apiGroups: ["*"], resources: ["*"], verbs: ["*"]}]`)
-	s.subscribe(s.bundle(1, withWebhook))
+	s.subscribe(s.bundle(1, fixture.Webhook))
 	s.plan(1, operatorsv1alpha1.InstallPlanPhaseFailed,
 		"customresourcedefinitions", "validatingwebhookconfigurations", "get nodes in the whole cluster", "namespace kube-system")
 	s.mustLack(s.crd(), s.csv(1))

@@ -166,7 +166,7 @@ func TestOnlyWhatHoldsNoDataIsRecreated(t *testing.T) {
 
 func TestUninstallTakesWebhooksFirstAndLeavesCRDs(t *testing.T) {
 	s := parallelSite(t)
-	csv := s.install(s.bundle(1, withWebhook, configMap("settings", "a")))
+	csv := s.install(s.bundle(1, fixture.Webhook, configMap("settings", "a")))
 	widget := s.createWidget(1)
 	operand := &corev1.Secret{ObjectMeta: s.meta("operand")}
 	operand.Labels = s.deployment().Labels

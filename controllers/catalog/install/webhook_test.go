@@ -22,19 +22,6 @@ import (
 	"triptych.dev/triptych/test/suite"
 )
 
-// withWebhook adds a webhook on a resource that does not exist, since nothing here could answer it.
-func withWebhook(csv *csvSpec) {
-	name := csv.Spec.InstallStrategy.StrategySpec.DeploymentSpecs[0].Name
-	csv.Spec.WebhookDefinitions = append(csv.Spec.WebhookDefinitions, operatorsv1alpha1.WebhookDescription{
-		GenerateName: "check." + name + ".example.com", Type: operatorsv1alpha1.ValidatingAdmissionWebhook, DeploymentName: name,
-		SideEffects: new(admissionv1.SideEffectClassNone), AdmissionReviewVersions: []string{"v1"},
-		Rules: []admissionv1.RuleWithOperations{{
-			Operations: []admissionv1.OperationType{admissionv1.Create},
-			Rule:       admissionv1.Rule{APIGroups: []string{name + ".example.com"}, APIVersions: []string{"*"}, Resources: []string{"gadgets"}},
-		}},
-	})
-}
-
 func withConversion(csv *csvSpec) {
 	name := csv.Spec.InstallStrategy.StrategySpec.DeploymentSpecs[0].Name
 	csv.Spec.InstallModes = []operatorsv1alpha1.InstallMode{{Type: operatorsv1alpha1.InstallModeTypeAllNamespaces, Supported: true}}
@@ -60,7 +47,7 @@ func (s *site) certificate() *corev1.Secret {
 
 func TestCertificatesRenewWithBothCAsTrusted(t *testing.T) {
 	s := parallelSite(t)
-	csv := s.install(s.bundle(1, withWebhook), s.bundle(2, withWebhook))
+	csv := s.install(s.bundle(1, fixture.Webhook), s.bundle(2, fixture.Webhook))
 	hook, secret := s.webhook(csv), s.certificate()
 	if h := hook.Webhooks[0]; !bytes.Equal(h.ClientConfig.CABundle, secret.Data[certs.KeyCA]) || len(h.NamespaceSelector.MatchLabels) != 1 {
 		t.Errorf("the webhook is %+v", h)
@@ -96,6 +83,22 @@ func TestCertificatesRenewWithBothCAsTrusted(t *testing.T) {
 	secret = s.certificate()
 	s.remove(secret)
 	awaitRenewal(secret.Data[certs.KeyCA])
+}
+
+func TestAConversionFollowsItsCertificateWhileARequirementIsUnmet(t *testing.T) {
+	s := parallelSite(t)
+	s.group = fixture.Group(s.ns)
+	csv := s.install(s.bundle(1, withConversion))
+	cluster.Edit(t, csv, func() { csv.Spec.MinKubeVersion = "99.0.0" })
+	s.await(1, failed, "RequirementsNotMet")
+
+	old := s.certificate()
+	s.remove(old)
+	renewed := until(s, old, "a new Secret", func(now *corev1.Secret) bool { return now.UID != old.UID })
+	until(s, s.crd(), "the new CA", func(crd *apiextensionsv1.CustomResourceDefinition) bool {
+		return bytes.Contains(objects.ConversionClient(crd).CABundle, renewed.Data[certs.KeyCA])
+	})
+	s.await(1, failed, "RequirementsNotMet")
 }
 
 func TestConversionIsOnOnlyWhileItHasAServer(t *testing.T) {
@@ -157,7 +160,7 @@ func TestAnAPIServiceMustBecomeAvailable(t *testing.T) {
 func TestAWebhookThatCouldLockTheClusterIsRefused(t *testing.T) {
 	s := parallelSite(t)
 	s.subscribe(s.bundle(1, func(csv *csvSpec) {
-		withWebhook(csv)
+		fixture.Webhook(csv)
 		csv.Spec.WebhookDefinitions[0].Rules[0].APIGroups = []string{"*"}
 	}))
 	if csv := s.await(1, failed, "InvalidWebhookDescription", `"*"`); len(s.owned(csv)) > 0 {

@@ -61,7 +61,7 @@ func (s *Store) Survey(ctx context.Context, c claim.Claimant, wanted []render.Ob
 		if s.Lacks(&change.Object) {
 			change.Action = Skip
 		} else if change.Live = s.Known(change.Key); change.Live == nil || !s.settled(c, change) {
-			if change.Live == nil && c.UID == "" && likelyAbsent(&change.Object) {
+			if _, known := s.known(change.Key); !known && c.UID == "" && likelyAbsent(&change.Object) {
 				s.remember(change.Key, outcome{}, rememberAbsence)
 			}
 			open = append(open, change)

@@ -47,8 +47,8 @@ func (p *pass) layFoundation(ctx context.Context) (*lifecycle.Verdict, error) {
 		p.requirements = p.requirements.WithAccounts(p.csv)
 	}
 	if verdict != nil && verdict != unchanged && lifecycle.HasStarted(p.csv) {
-		// The operator still runs, and its webhooks must go on trusting its certificate.
-		_, err = p.deploy(ctx)
+		// The operator still runs, so its webhooks must follow its certificate and its RBAC its targets.
+		p.unmet, verdict = verdict, nil
 	}
 	return verdict, err
 }

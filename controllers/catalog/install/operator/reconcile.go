@@ -75,6 +75,8 @@ type pass struct {
 	complete     bool
 	requirements lifecycle.Requirements
 	rewritten    bool
+	// unmet is the verdict on a running operator that has lost a requirement. It outranks those of later steps.
+	unmet *lifecycle.Verdict
 
 	requeue time.Duration
 }
@@ -150,13 +152,13 @@ func (p *pass) run(ctx context.Context) (verdict *lifecycle.Verdict, err error) 
 	for _, step := range []step{
 		p.finalize, p.annotate, p.uninstall, p.retire,
 		p.checkGroup, p.checkSpec,
-		p.survey, p.checkCertificates, p.checkRights, p.takeOver, p.pace, p.layFoundation, p.deploy, p.prune,
+		p.survey, p.checkCertificates, p.checkRights, p.takeOver, p.pace, p.layFoundation, p.deploy, p.prune, p.observe,
 	} {
 		if verdict, err = step(ctx); verdict != nil || err != nil {
-			return verdict, err
+			break
 		}
 	}
-	return p.observe(ctx)
+	return cmp.Or(p.unmet, verdict), err
 }
 
 // after asks for another pass, within d.
