@@ -4,10 +4,14 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"io"
+	"math"
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync"
 
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
@@ -60,11 +64,33 @@ func (r Request) String() string {
 
 // Requests returns every call that the components have made so far.
 func (cp *ControlPlane) Requests() ([]Request, error) {
-	log, err := os.ReadFile(cp.auditLog())
-	if err != nil && !os.IsNotExist(err) {
+	a := &cp.audit
+	a.Lock()
+	defer a.Unlock()
+	f, err := os.Open(cp.auditLog())
+	if os.IsNotExist(err) {
+		return nil, nil
+	} else if err != nil {
 		return nil, err
 	}
-	return ParseAudit(log)
+	defer f.Close()
+	log, err := io.ReadAll(io.NewSectionReader(f, a.offset, math.MaxInt64-a.offset))
+	if err != nil {
+		return nil, err
+	}
+	more, err := ParseAudit(log)
+	if err != nil {
+		return nil, err
+	}
+	a.offset, a.requests = a.offset+int64(bytes.LastIndexByte(log, '\n')+1), append(a.requests, more...)
+	return slices.Clone(a.requests), nil
+}
+
+// auditSoFar spares parsing the log again, which in a long test would take most of the time.
+type auditSoFar struct {
+	sync.Mutex
+	offset   int64
+	requests []Request
 }
 
 // ParseAudit reads an audit log, up to its last whole line.

@@ -40,6 +40,7 @@ type ControlPlane struct {
 	Dir string
 
 	accounts map[component.Name]*rest.Config
+	audit    auditSoFar
 }
 
 // Root returns the repository's top folder.

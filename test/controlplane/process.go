@@ -20,9 +20,14 @@ type Process struct {
 	Exited chan struct{}
 }
 
+// LogOf returns the file that takes the output of all launches of a component.
+func (cp *ControlPlane) LogOf(name component.Name) string {
+	return filepath.Join(cp.Dir, string(name)+".log")
+}
+
 // Launch starts a component's binary from the folder bin, under its generated roles.
 func (cp *ControlPlane) Launch(bin string, name component.Name, args ...string) (*Process, error) {
-	p := &Process{Log: filepath.Join(cp.Dir, string(name)+".log"), Exited: make(chan struct{})}
+	p := &Process{Log: cp.LogOf(name), Exited: make(chan struct{})}
 	log, err := os.OpenFile(p.Log, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	if err != nil {
 		return nil, err
