@@ -141,6 +141,12 @@ func TestDeployingNeverRestartsAnOperator(t *testing.T) {
 		}
 	})
 
+	t.Run("deployed again and restarted", func(t *testing.T) {
+		makeTarget(t, "deploy")
+		kubectl(t, "rollout", "restart", "deployment", "-n", system)
+		kubectl(t, "rollout", "status", "deployment", "-n", system)
+		mainJob(t)
+	})
 	t.Run("undeployed", func(t *testing.T) {
 		makeTarget(t, "undeploy")
 		awaitAll(t, 0)
