@@ -1,6 +1,7 @@
 package faults_test
 
 import (
+	"bytes"
 	"context"
 	"io"
 	"log"
@@ -48,6 +49,8 @@ type binary struct {
 	dice    *dice
 	process atomic.Pointer[controlplane.Process]
 	kills   atomic.Int64
+	// crashes counts the exits that no kill caused.
+	crashes atomic.Int64
 }
 
 func startBinary(t *testing.T, name component.Name, dice *dice) *binary {
@@ -71,8 +74,13 @@ func startBinary(t *testing.T, name component.Name, dice *dice) *binary {
 	}, kubeconfig))
 	t.Cleanup(cluster.Go(func(ctx context.Context) error { return b.supervise(ctx, name, kubeconfig) }))
 	t.Cleanup(func() {
-		if p := b.process.Load(); p != nil && t.Failed() {
-			output, _ := os.ReadFile(p.Log)
+		output, err := os.ReadFile(cluster.LogOf(name))
+		suite.Must(t, err)
+		// A reconciler's panic is recovered, and shows only in the log.
+		if _, trace, panicked := bytes.Cut(output, []byte("panic")); panicked || b.crashes.Load() > 0 {
+			t.Errorf("%s ended by itself %d times, or panicked: %.3000s", name, b.crashes.Load(), trace)
+		}
+		if t.Failed() {
 			t.Logf("the end of %s's log:\n%s", name, output[max(0, len(output)-3000):])
 		}
 	})
@@ -88,6 +96,9 @@ func (b *binary) supervise(ctx context.Context, name component.Name, kubeconfig 
 		b.process.Store(p)
 		select {
 		case <-p.Exited:
+			if b.process.CompareAndSwap(p, nil) {
+				b.crashes.Add(1)
+			}
 		case <-ctx.Done():
 			p.Kill()
 		}

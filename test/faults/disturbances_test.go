@@ -110,6 +110,9 @@ func (a *apiErrors) inject(w http.ResponseWriter, r *http.Request, server http.H
 		deliver(r, server)
 	}
 	status := failures[choice].Status()
+	if status.Reason == metav1.StatusReasonTimeout {
+		time.Sleep(time.Duration(a.dice.roll(500)) * time.Millisecond)
+	}
 	status.APIVersion, status.Kind = "v1", "Status"
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(int(status.Code))

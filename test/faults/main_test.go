@@ -6,8 +6,11 @@ package faults_test
 
 import (
 	"flag"
+	"fmt"
 	"math/rand/v2"
 	"os"
+	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -58,12 +61,15 @@ func TestFaults(t *testing.T) {
 	bin, err = cluster.Build()
 	suite.Must(t, err)
 	w := newWorld(t)
-	want := w.live(t, calm{}, [3]state{})
+	want := w.live(t, calm{}, [3]state{}, 0)
+	checkUndisturbed(t, want)
 	t.Logf("seed %d; undisturbed, the three stages leave %d, %d and %d objects", *seed, len(want[0]), len(want[1]), len(want[2]))
 	rounds := func(t *testing.T, n int, d disturbance) {
-		for range n {
-			w.live(t, d, want)
+		for range n - 1 {
+			w.live(t, d, want, 0)
 		}
+		// The long silence outlasts the slowest retry.
+		w.live(t, d, want, time.Duration(either(4, 35))*time.Second)
 	}
 
 	t.Run("any order", func(t *testing.T) { rounds(t, either(1, 20), shuffled{dice: newDice(1)}) })
@@ -85,13 +91,40 @@ func TestFaults(t *testing.T) {
 	t.Run("kills", func(t *testing.T) {
 		for _, name := range component.All {
 			for w.binaries[name].kills.Load() < int64(either(3, 1000)) {
-				rounds(t, 1, kills{})
+				w.live(t, kills{}, want, 0)
 			}
 		}
+		rounds(t, 1, kills{})
 		for _, name := range component.All {
 			t.Logf("%s was killed %d times", name, w.binaries[name].kills.Load())
 		}
 	})
+}
+
+// checkUndisturbed makes sure that what the other runs are compared with is right itself.
+func checkUndisturbed(t *testing.T, stages [3]state) {
+	t.Helper()
+	for pattern, want := range map[string][3]int{
+		`^InstallPlan `:                     {1, 2, 0},
+		`^ClusterServiceVersion home/app\.`: {1, 1, 0},
+		`^Deployment `:                      {2, 2, 1},
+		`^ValidatingWebhookConfiguration `:  {1, 1, 0},
+		`^CustomResourceDefinition `:        {2, 2, 2},
+		`^Widget target/precious`:           {0, 1, 1},
+	} {
+		if got := [3]int{stages[0].count(pattern), stages[1].count(pattern), stages[2].count(pattern)}; got != want {
+			t.Errorf("the stages leave %v objects that match %s, want %v", got, pattern, want)
+		}
+	}
+	const ownedBy = `olm\.owner: app\.v1\.%[1]d|kind: ClusterServiceVersion\s+name: app\.v1\.%[1]d`
+	first, second := fmt.Sprintf(ownedBy, 0), fmt.Sprintf(ownedBy, 1)
+	installed := func(s state) state {
+		// Plans are a record, and name what they once installed.
+		return slices.DeleteFunc(slices.Clone(s), func(text string) bool { return strings.HasPrefix(text, "InstallPlan ") })
+	}
+	if installed(stages[0]).count(first) == 0 || installed(stages[1]).count(first) > 0 || installed(stages[2]).count(first+"|"+second) > 0 {
+		t.Errorf("a version owns nothing, or objects have outlived it:\n%s", strings.Join(stages[2], "\n"))
+	}
 }
 
 func expectInjected(t *testing.T, faults int64) {

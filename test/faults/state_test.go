@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
+	"triptych.dev/triptych/internal/certs"
 	"triptych.dev/triptych/test/suite"
 )
 
@@ -28,6 +30,7 @@ var kinds = []string{
 	"batch/v1 Job",
 	"v1 ConfigMap Secret Service ServiceAccount",
 	"rbac.authorization.k8s.io/v1 Role RoleBinding ClusterRole ClusterRoleBinding",
+	"admissionregistration.k8s.io/v1 ValidatingWebhookConfiguration",
 	"app.example.com/v1 Widget",
 	"apiextensions.k8s.io/v1 CustomResourceDefinition",
 }
@@ -55,7 +58,7 @@ func (w *world) objects(t *testing.T) []unstructured.Unstructured {
 type state []string
 
 var (
-	varyingKeys = regexp.MustCompile(`^(uid|uuid|resourceVersion|generation|observedGeneration|managedFields|attempts|lastFailure|lastUpdated|lastConnect|latestImageRegistryPoll|.*Time|.*Timestamp)$`)
+	varyingKeys = regexp.MustCompile(`^(uid|uuid|resourceVersion|generation|observedGeneration|managedFields|attempts|lastFailure|lastUpdated|lastConnect|latestImageRegistryPoll|certsLastUpdated|certsRotateAt|clusterIPs?|olm.deployment-spec-hash|triptych.dev/content-hash|.*Time|.*Timestamp)$`)
 	varyingText = regexp.MustCompile(`install-[a-z0-9]+|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|status: (Created|Present)`)
 )
 
@@ -78,7 +81,9 @@ func strip(value any) {
 func (w *world) capture(t *testing.T) state {
 	t.Helper()
 	var s state
-	for _, obj := range collectGarbage(w.objects(t)) {
+	objects := collectGarbage(w.objects(t))
+	certificate := placeholders(objects)
+	for _, obj := range objects {
 		if obj.GetKind() == "ClusterServiceVersion" {
 			// These are a history, which faults rightly change.
 			unstructured.RemoveNestedField(obj.Object, "status", "conditions")
@@ -87,10 +92,35 @@ func (w *world) capture(t *testing.T) state {
 		strip(obj.Object)
 		text, err := yaml.Marshal(obj.Object)
 		suite.Must(t, err)
-		s = append(s, varyingText.ReplaceAllString(title+string(text), "*"))
+		s = append(s, varyingText.ReplaceAllString(title+certificate.Replace(string(text)), "*"))
 	}
 	slices.Sort(s)
 	return s
+}
+
+// placeholders stand for the parts of the certificate that is in its Secret now. Any other that an object still holds shows as a difference.
+func placeholders(objects []unstructured.Unstructured) *strings.Replacer {
+	var pairs []string
+	for _, obj := range objects {
+		if hash := obj.GetAnnotations()[certs.AnnotationHash]; obj.GetKind() == "Secret" && hash != "" {
+			pairs = append(pairs, hash, "the certificate's hash")
+			data, _, _ := unstructured.NestedStringMap(obj.Object, "data")
+			for key, value := range data {
+				pairs = append(pairs, value, "the certificate's "+key)
+			}
+		}
+	}
+	return strings.NewReplacer(pairs...)
+}
+
+// count returns how many objects have a text that matches.
+func (s state) count(pattern string) (n int) {
+	for _, text := range s {
+		if regexp.MustCompile(pattern).MatchString(text) {
+			n++
+		}
+	}
+	return n
 }
 
 // collectGarbage leaves out what a cluster's garbage collector would remove, as this one has none.
@@ -112,8 +142,8 @@ func collectGarbage(objects []unstructured.Unstructured) []unstructured.Unstruct
 	return kept
 }
 
-// rest waits until the cluster holds what is wanted, if anything is, and the writes have stopped.
-func (w *world) rest(t *testing.T, want state) (got state) {
+// rest waits until the cluster holds what is wanted, if anything is, and the writes have stopped. They must not start again within silence.
+func (w *world) rest(t *testing.T, want state, silence time.Duration) (got state) {
 	t.Helper()
 	same := func() error {
 		if got = w.capture(t); want != nil && !slices.Equal(want, got) {
@@ -123,6 +153,11 @@ func (w *world) rest(t *testing.T, want state) (got state) {
 	}
 	suite.Eventually(t, same)
 	cluster.Settle(t, "")
+	before := len(cluster.Writes(t, ""))
+	time.Sleep(silence)
+	if more := cluster.Writes(t, "")[before:]; silence > 0 && len(more) > 0 {
+		t.Fatalf("writes start again: %v", more)
+	}
 	suite.Must(t, same())
 	return got
 }

@@ -47,6 +47,7 @@ func newWorld(t *testing.T) *world {
 		return fixture.Operator{Package: "app", Version: version, Replaces: replaces, Files: configMap(config),
 			Edit: func(csv *operatorsv1alpha1.ClusterServiceVersion) {
 				fixture.MaxOpenShift(limit)(csv)
+				fixture.Webhook(csv)
 				csv.Spec.CustomResourceDefinitions.Required = []operatorsv1alpha1.CRDDescription{{Name: "widgets.library.example.com", Version: "v1", Kind: "Widget"}}
 			}}.Bundle()
 	}
@@ -82,7 +83,8 @@ func (w *world) clearFaults() {
 
 // live installs an operator with its dependency, upgrades it and uninstalls it,
 // and returns what the cluster holds after each stage. That must be want, where it is given.
-func (w *world) live(t *testing.T, d disturbance, want [3]state) [3]state {
+// After the upgrade, when there is most to go wrong, it also listens for writes as long as silence.
+func (w *world) live(t *testing.T, d disturbance, want [3]state, silence time.Duration) [3]state {
 	t.Helper()
 	source := fixture.Source(component.DefaultGlobalCatalogNamespace, "faults", w.catalog)
 	sub := fixture.Subscription(home, "app", source)
@@ -91,29 +93,29 @@ func (w *world) live(t *testing.T, d disturbance, want [3]state) [3]state {
 		ObjectMeta: fixture.Meta("", "what-if"),
 		Spec:       v1alpha1.UpgradeGateSpec{Platform: v1alpha1.PlatformOpenShift, CurrentVersion: "4.17"},
 	}
-	stage := func(want state, act, await func()) state {
+	stage := func(want state, silence time.Duration, act, await func()) state {
 		func() {
 			defer d.during(t, w, act)()
 			await()
 		}()
-		return w.rest(t, want)
+		return w.rest(t, want, silence)
 	}
 	defer w.reset(t)
 
-	installed := stage(want[0],
+	installed := stage(want[0], 0,
 		func() { d.create(t, []client.Object{source, fixture.Group(home, target), sub, gate}) },
 		func() {
 			cluster.AwaitSucceeded(t, home, "app.v1.0.0")
 			cluster.AwaitSucceeded(t, home, "library.v1.0.0")
 		})
 	suite.Eventually(t, func() error { return cluster.TryApply(t.Context(), target, widget) })
-	upgraded := stage(want[1],
+	upgraded := stage(want[1], silence,
 		func() { cluster.Edit(t, sub, func() { delete(sub.Annotations, v1alpha1.AnnotationVersion) }) },
 		func() {
 			cluster.AwaitSucceeded(t, home, "app.v1.1.0")
 			cluster.AwaitGone(t, fixture.CSV(home, "app.v1.0.0"))
 		})
-	removed := stage(want[2],
+	removed := stage(want[2], 0,
 		func() { suite.Must(t, cluster.Client.Delete(t.Context(), sub)) },
 		func() { cluster.AwaitGone(t, fixture.CSV(home, "app.v1.1.0")) })
 	return [3]state{installed, upgraded, removed}
