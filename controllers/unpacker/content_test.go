@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"triptych.dev/triptych/api/v1alpha1"
-	"triptych.dev/triptych/controllers/unpacker"
 	"triptych.dev/triptych/internal/bundle"
 	"triptych.dev/triptych/internal/content"
 	"triptych.dev/triptych/test/fixture"
@@ -133,16 +132,4 @@ func TestQuotaOnConfigMaps(t *testing.T) {
 	del(t, quota)
 	awaitBundle(t, bu, "widget.v1.0.0")
 	equal(t, "config and layer downloads", reg.requests("/blobs/"), 2)
-}
-
-func TestRemoveSparesAReplacement(t *testing.T) {
-	t.Parallel()
-	old := &corev1.ConfigMap{ObjectMeta: fixture.Meta(cluster.Namespace(t), "part")}
-	replacement := old.DeepCopy()
-	cluster.Create(t, old)
-	del(t, old)
-	suite.Must(t, unpacker.Remove(t.Context(), cluster.Client, old))
-	cluster.Create(t, replacement)
-	suite.Must(t, unpacker.Remove(t.Context(), cluster.Client, old))
-	cluster.Await(t, replacement, nil)
 }

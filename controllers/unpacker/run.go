@@ -9,7 +9,6 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
@@ -103,11 +102,8 @@ func listMetadata(ctx context.Context, reader client.Reader, kind schema.GroupVe
 	return list.Items, err
 }
 
-// remove deletes exactly that object, and its dependents. It is no error if it has gone or been replaced.
+// remove deletes exactly that object, and its dependents. It is no error if it has gone.
+// A conflict is one, though it may only mean that the object was replaced: a retry tells.
 func remove(ctx context.Context, c client.Client, obj client.Object) error {
-	err := c.Delete(ctx, obj, client.Preconditions{UID: new(obj.GetUID())}, client.PropagationPolicy(metav1.DeletePropagationBackground))
-	if apierrors.IsConflict(err) {
-		return nil
-	}
-	return client.IgnoreNotFound(err)
+	return client.IgnoreNotFound(c.Delete(ctx, obj, client.Preconditions{UID: new(obj.GetUID())}, client.PropagationPolicy(metav1.DeletePropagationBackground)))
 }

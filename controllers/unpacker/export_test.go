@@ -1,3 +1,0 @@
-package unpacker
-
-var Remove = remove
