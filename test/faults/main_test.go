@@ -72,6 +72,17 @@ func TestFaults(t *testing.T) {
 		w.live(t, d, want, time.Duration(either(4, 35))*time.Second)
 	}
 
+	t.Run("kills", func(t *testing.T) {
+		for _, name := range component.All {
+			for w.binaries[name].kills.Load() < int64(either(3, 1000)) {
+				w.live(t, kills{}, want, 0)
+			}
+		}
+		rounds(t, 1, kills{})
+		for _, name := range component.All {
+			t.Logf("%s was killed %d times", name, w.binaries[name].kills.Load())
+		}
+	})
 	t.Run("any order", func(t *testing.T) { rounds(t, either(1, 20), shuffled{dice: newDice(1)}) })
 	t.Run("API errors", func(t *testing.T) {
 		d := &apiErrors{dice: newDice(2)}
@@ -87,17 +98,6 @@ func TestFaults(t *testing.T) {
 		d := &restarts{dice: newDice(4), stages: either(1, 15)}
 		rounds(t, either(1, 5), d)
 		expectInjected(t, d.injected.Load())
-	})
-	t.Run("kills", func(t *testing.T) {
-		for _, name := range component.All {
-			for w.binaries[name].kills.Load() < int64(either(3, 1000)) {
-				w.live(t, kills{}, want, 0)
-			}
-		}
-		rounds(t, 1, kills{})
-		for _, name := range component.All {
-			t.Logf("%s was killed %d times", name, w.binaries[name].kills.Load())
-		}
 	})
 }
 
