@@ -6,6 +6,7 @@ package bench_test
 
 import (
 	"cmp"
+	"context"
 	"flag"
 	"fmt"
 	"io"
@@ -23,7 +24,10 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilrand "k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
+	toolscache "k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -213,16 +217,21 @@ func timed[T client.Object](b *bench, list client.ObjectList, n int, done func(T
 // It watches, since polling would take CPU time from what is measured.
 func expect[T client.Object](b *bench, list client.ObjectList, n int, done func(T) bool, opts ...client.ListOption) (end func() time.Time) {
 	b.must(b.client.List(b.Context(), list, client.Limit(1)))
-	watch, err := b.client.Watch(b.Context(), list, append(opts, &client.ListOptions{Raw: &metav1.ListOptions{
-		ResourceVersion: list.GetResourceVersion(), TimeoutSeconds: new(int64(suite.Patience.Seconds())),
-	}})...)
+	ctx, cancel := context.WithTimeout(b.Context(), suite.Patience)
+	b.Cleanup(cancel)
+	// A busy API server drops a watcher that falls behind.
+	events, err := watchtools.NewRetryWatcherWithContext(ctx, list.GetResourceVersion(), &toolscache.ListWatch{
+		WatchFuncWithContext: func(ctx context.Context, raw metav1.ListOptions) (watch.Interface, error) {
+			return b.client.Watch(ctx, list, append(opts, &client.ListOptions{Raw: &raw})...)
+		},
+	})
 	b.must(err)
 	finished := make(chan time.Time, 1)
 	go func() {
 		defer close(finished)
-		defer watch.Stop()
+		defer events.Stop()
 		for seen := map[client.ObjectKey]bool{}; len(seen) < n; {
-			event, open := <-watch.ResultChan()
+			event, open := <-events.ResultChan()
 			if !open {
 				return
 			}
