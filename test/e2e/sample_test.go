@@ -45,7 +45,9 @@ func (g greeter) group() string { return g.name + ".sample.triptych.dev" }
 // greet creates a Greeting, and waits for the running operator to answer it with a ConfigMap.
 func (g greeter) greet(t *testing.T, who, salutation string) {
 	t.Helper()
-	kube.Apply(t, g.name, fmt.Sprintf("{apiVersion: %s/v1, kind: Greeting, metadata: {name: %s}, spec: {name: %[2]s}}", g.group(), who))
+	manifest := fmt.Sprintf("{apiVersion: %s/v1, kind: Greeting, metadata: {name: %s}, spec: {name: %[2]s}}", g.group(), who)
+	// Just after a rollout, the webhook's Service may still lead to the old pod.
+	suite.Eventually(t, func() error { return kube.TryApply(t.Context(), g.name, manifest) })
 	card := &corev1.ConfigMap{ObjectMeta: fixture.Meta(g.name, who)}
 	kube.Await(t, card, func() error {
 		if want := fmt.Sprintf("%s, %s, from %s", salutation, who, g.name); card.Data["message"] != want {
