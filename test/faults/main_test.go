@@ -105,11 +105,13 @@ func TestFaults(t *testing.T) {
 func checkUndisturbed(t *testing.T, stages [3]state) {
 	t.Helper()
 	for pattern, want := range map[string][3]int{
-		`^InstallPlan `:                     {1, 2, 0},
+		`^InstallPlan `:                     {2, 4, 0},
 		`^ClusterServiceVersion home/app\.`: {1, 1, 0},
-		`^Deployment `:                      {2, 2, 1},
+		`^Deployment `:                      {3, 3, 1},
 		`^ValidatingWebhookConfiguration `:  {1, 1, 0},
-		`^CustomResourceDefinition `:        {2, 2, 2},
+		`^CustomResourceDefinition `:        {3, 3, 3},
+		`strategy: Webhook`:                 {1, 1, 0},
+		`attenuatedServiceAccountRef`:       {1, 2, 0},
 		`^Widget target/precious`:           {0, 1, 1},
 	} {
 		if got := [3]int{stages[0].count(pattern), stages[1].count(pattern), stages[2].count(pattern)}; got != want {

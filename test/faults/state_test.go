@@ -98,15 +98,15 @@ func (w *world) capture(t *testing.T) state {
 	return s
 }
 
-// placeholders stand for the parts of the certificate that is in its Secret now. Any other that an object still holds shows as a difference.
+// placeholders stand for the parts of the certificates that are in their Secrets now. Any other that an object still holds shows as a difference.
 func placeholders(objects []unstructured.Unstructured) *strings.Replacer {
 	var pairs []string
 	for _, obj := range objects {
 		if hash := obj.GetAnnotations()[certs.AnnotationHash]; obj.GetKind() == "Secret" && hash != "" {
-			pairs = append(pairs, hash, "the certificate's hash")
+			pairs = append(pairs, hash, obj.GetName()+"'s hash")
 			data, _, _ := unstructured.NestedStringMap(obj.Object, "data")
 			for key, value := range data {
-				pairs = append(pairs, value, "the certificate's "+key)
+				pairs = append(pairs, value, obj.GetName()+"'s "+key)
 			}
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -21,7 +22,9 @@ import (
 
 const (
 	home, target = "home", "target"
-	widget       = `{apiVersion: app.example.com/v1, kind: Widget, metadata: {name: precious}, spec: {size: 3}}`
+	// scoped has a group for all namespaces, which installs as the account.
+	scoped, account = "scoped", "installer"
+	widget          = `{apiVersion: app.example.com/v1, kind: Widget, metadata: {name: precious}, spec: {size: 3}}`
 )
 
 // world is the three binaries and a registry. Every life in it uses the same
@@ -51,12 +54,22 @@ func newWorld(t *testing.T) *world {
 				csv.Spec.CustomResourceDefinitions.Required = []operatorsv1alpha1.CRDDescription{{Name: "widgets.library.example.com", Version: "v1", Kind: "Widget"}}
 			}}.Bundle()
 	}
+	converter := func(version, replaces string) registry.Files {
+		return fixture.Operator{Package: "converter", Version: version, Replaces: replaces, Edit: fixture.Conversion}.Bundle()
+	}
 	catalog, err := fixture.Publish(t.Context(), server.Listener.Addr().String()+"/faults",
-		app("1.0.0", "", "4.17", "old"), app("1.1.0", "1.0.0", "4.18", "new"), fixture.Operator{Package: "library", Version: "1.0.0"}.Bundle())
+		app("1.0.0", "", "4.17", "old"), app("1.1.0", "1.0.0", "4.18", "new"), fixture.Operator{Package: "library", Version: "1.0.0"}.Bundle(),
+		converter("1.0.0", ""), converter("1.1.0", "1.0.0"))
 	suite.Must(t, err)
 	w.catalog = catalog.Image
 
 	cluster.Create(t, &corev1.Namespace{ObjectMeta: fixture.Meta("", home)}, &corev1.Namespace{ObjectMeta: fixture.Meta("", target)},
+		&corev1.Namespace{ObjectMeta: fixture.Meta("", scoped)}, &corev1.ServiceAccount{ObjectMeta: fixture.Meta(scoped, account)},
+		&rbacv1.ClusterRoleBinding{
+			ObjectMeta: fixture.Meta("", account),
+			RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "cluster-admin"},
+			Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: scoped, Name: account}},
+		},
 		&v1alpha1.UnpackPolicy{
 			ObjectMeta: fixture.Meta(component.DefaultSystemNamespace, "brisk"),
 			Spec: v1alpha1.UnpackPolicySpec{Retry: &v1alpha1.RetryPolicy{
@@ -81,14 +94,25 @@ func (w *world) clearFaults() {
 	}
 }
 
-// live installs an operator with its dependency, upgrades it and uninstalls it,
+// live installs two operators and a dependency, upgrades the two and uninstalls them,
 // and returns what the cluster holds after each stage. That must be want, where it is given.
 // After the upgrade, when there is most to go wrong, it also listens for writes as long as silence.
 func (w *world) live(t *testing.T, d disturbance, want [3]state, silence time.Duration) [3]state {
 	t.Helper()
 	source := fixture.Source(component.DefaultGlobalCatalogNamespace, "faults", w.catalog)
-	sub := fixture.Subscription(home, "app", source)
-	sub.Annotations = map[string]string{v1alpha1.AnnotationVersion: "1.0.0", v1alpha1.AnnotationOnDelete: v1alpha1.OnDeleteUninstall}
+	subs := []*operatorsv1alpha1.Subscription{fixture.Subscription(home, "app", source), fixture.Subscription(scoped, "converter", source)}
+	each := func(do func(*operatorsv1alpha1.Subscription)) func() {
+		return func() {
+			for _, sub := range subs {
+				do(sub)
+			}
+		}
+	}
+	for _, sub := range subs {
+		sub.Annotations = map[string]string{v1alpha1.AnnotationVersion: "1.0.0", v1alpha1.AnnotationOnDelete: v1alpha1.OnDeleteUninstall}
+	}
+	global := fixture.Group(scoped)
+	global.Spec.ServiceAccountName = account
 	gate := &v1alpha1.UpgradeGate{
 		ObjectMeta: fixture.Meta("", "what-if"),
 		Spec:       v1alpha1.UpgradeGateSpec{Platform: v1alpha1.PlatformOpenShift, CurrentVersion: "4.17"},
@@ -103,20 +127,27 @@ func (w *world) live(t *testing.T, d disturbance, want [3]state, silence time.Du
 	defer w.reset(t)
 
 	installed := stage(want[0], 0,
-		func() { d.create(t, []client.Object{source, fixture.Group(home, target), sub, gate}) },
+		func() {
+			d.create(t, []client.Object{source, fixture.Group(home, target), global, subs[0], subs[1], gate})
+		},
 		func() {
 			cluster.AwaitSucceeded(t, home, "app.v1.0.0")
 			cluster.AwaitSucceeded(t, home, "library.v1.0.0")
+			cluster.AwaitSucceeded(t, scoped, "converter.v1.0.0")
 		})
 	suite.Eventually(t, func() error { return cluster.TryApply(t.Context(), target, widget) })
 	upgraded := stage(want[1], silence,
-		func() { cluster.Edit(t, sub, func() { delete(sub.Annotations, v1alpha1.AnnotationVersion) }) },
-		func() {
-			cluster.AwaitSucceeded(t, home, "app.v1.1.0")
-			cluster.AwaitGone(t, fixture.CSV(home, "app.v1.0.0"))
-		})
+		each(func(sub *operatorsv1alpha1.Subscription) {
+			cluster.Edit(t, sub, func() { delete(sub.Annotations, v1alpha1.AnnotationVersion) })
+		}),
+		each(func(sub *operatorsv1alpha1.Subscription) {
+			cluster.AwaitSucceeded(t, sub.Namespace, sub.Name+".v1.1.0")
+			cluster.AwaitGone(t, fixture.CSV(sub.Namespace, sub.Name+".v1.0.0"))
+		}))
 	removed := stage(want[2], 0,
-		func() { suite.Must(t, cluster.Client.Delete(t.Context(), sub)) },
-		func() { cluster.AwaitGone(t, fixture.CSV(home, "app.v1.1.0")) })
+		each(func(sub *operatorsv1alpha1.Subscription) { suite.Must(t, cluster.Client.Delete(t.Context(), sub)) }),
+		each(func(sub *operatorsv1alpha1.Subscription) {
+			cluster.AwaitGone(t, fixture.CSV(sub.Namespace, sub.Name+".v1.1.0"))
+		}))
 	return [3]state{installed, upgraded, removed}
 }

@@ -35,7 +35,7 @@ func whileCatalogIsOff(do func()) {
 func TestARestartWritesOnlyWhatChangedMeanwhile(t *testing.T) {
 	idle, damaged, unsubscribed, deleted := newSite(t), newSite(t), newSite(t), newSite(t)
 	idle.group = fixture.Group(idle.ns)
-	idle.subscribe(idle.bundle(1, func(csv *csvSpec) { fixture.Webhook(csv); withConversion(csv) }, configMap("settings", "a"),
+	idle.subscribe(idle.bundle(1, func(csv *csvSpec) { fixture.Webhook(csv); fixture.Conversion(csv) }, configMap("settings", "a"),
 		"{apiVersion: v1, kind: Service, metadata: {name: metrics}, spec: {ports: [{port: 80}]}}"))
 	damaged.subscribe(damaged.bundle(1, nil, configMap("settings", "a")))
 	unsubscribed.publish(unsubscribed.ns, unsubscribed.bundle(1, nil))

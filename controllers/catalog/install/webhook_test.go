@@ -22,16 +22,6 @@ import (
 	"triptych.dev/triptych/test/suite"
 )
 
-func withConversion(csv *csvSpec) {
-	name := csv.Spec.InstallStrategy.StrategySpec.DeploymentSpecs[0].Name
-	csv.Spec.InstallModes = []operatorsv1alpha1.InstallMode{{Type: operatorsv1alpha1.InstallModeTypeAllNamespaces, Supported: true}}
-	csv.Spec.WebhookDefinitions = append(csv.Spec.WebhookDefinitions, operatorsv1alpha1.WebhookDescription{
-		GenerateName: "convert.example.com", Type: operatorsv1alpha1.ConversionWebhook, DeploymentName: name, WebhookPath: new("/convert"),
-		SideEffects: new(admissionv1.SideEffectClassNone), AdmissionReviewVersions: []string{"v1"},
-		ConversionCRDs: []string{csv.Spec.CustomResourceDefinitions.Owned[0].Name},
-	})
-}
-
 func (s *site) webhook(csv *olm.CSV) *admissionv1.ValidatingWebhookConfiguration {
 	s.Helper()
 	owned := s.owned(csv, render.ValidatingWebhook)
@@ -88,7 +78,7 @@ func TestCertificatesRenewWithBothCAsTrusted(t *testing.T) {
 func TestAConversionFollowsItsCertificateWhileARequirementIsUnmet(t *testing.T) {
 	s := parallelSite(t)
 	s.group = fixture.Group(s.ns)
-	csv := s.install(s.bundle(1, withConversion))
+	csv := s.install(s.bundle(1, fixture.Conversion))
 	cluster.Edit(t, csv, func() { csv.Spec.MinKubeVersion = "99.0.0" })
 	s.await(1, failed, "RequirementsNotMet")
 
@@ -106,8 +96,8 @@ func TestConversionIsOnOnlyWhileItHasAServer(t *testing.T) {
 	s.group = fixture.Group(s.ns)
 	shipped := strings.Replace(widgetCRD([2]string{"v1", anySpec}), "scope:",
 		"conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {service: {name: placeholder, namespace: system}}}}, scope:", 1)
-	s.subscribe(s.bundle(1, func(csv *csvSpec) { withConversion(csv); noNodes(csv) }, shipped),
-		s.bundle(2, withConversion, shipped), s.bundle(3, nil, widgetCRD([2]string{"v1", anySpec})), s.bundle(4, withConversion, shipped))
+	s.subscribe(s.bundle(1, func(csv *csvSpec) { fixture.Conversion(csv); noNodes(csv) }, shipped),
+		s.bundle(2, fixture.Conversion, shipped), s.bundle(3, nil, widgetCRD([2]string{"v1", anySpec})), s.bundle(4, fixture.Conversion, shipped))
 	isOff := func(crd *apiextensionsv1.CustomResourceDefinition) bool {
 		return crd.Spec.Conversion.Strategy == apiextensionsv1.NoneConverter
 	}
