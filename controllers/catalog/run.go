@@ -81,6 +81,9 @@ func run(ctx context.Context, cfg *rest.Config, opts Options, observing string) 
 	env := wiring.Env{Options: opts.Options, Manager: mgr, Catalogs: &wiring.Catalogs{}, Inventory: &wiring.Inventory{}, Observing: observing}
 	setups := []func(wiring.Env) error{sources.Setup, installed.Setup}
 	if observing == "" {
+		if err := wiring.Index(ctx, mgr.GetFieldIndexer()); err != nil {
+			return err
+		}
 		setups = append(setups, group.Setup, subscription.Setup, install.Setup, opcondition.Setup, sweep.Setup)
 	}
 	if observing == "" && opts.CreateGlobalOperatorGroup {

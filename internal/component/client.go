@@ -1,10 +1,14 @@
 package component
 
 import (
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
+
+// NamespaceKind is for Metadata, since Namespaces are cached in no other form.
+var NamespaceKind = corev1.SchemeGroupVersion.WithKind("Namespace")
 
 // Metadata returns an empty object through which only the metadata of a kind is read or watched.
 func Metadata(kind schema.GroupVersionKind) *metav1.PartialObjectMetadata {

@@ -47,7 +47,7 @@ func (r *groups) setup(mgr manager.Manager) error {
 		WithOptions(component.ControllerOptions(1)).
 		Watches(&operatorsv1.OperatorGroup{}, handler.EnqueueRequestsFromMapFunc(r.selfAndRivals)).
 		Watches(&olm.CSV{}, handler.EnqueueRequestsFromMapFunc(ownNamespace), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
-		Watches(component.Metadata(namespaceKind), handler.EnqueueRequestsFromMapFunc(r.selecting), builder.WithPredicates(predicate.LabelChangedPredicate{})).
+		Watches(component.Metadata(component.NamespaceKind), handler.EnqueueRequestsFromMapFunc(r.selecting), builder.WithPredicates(predicate.LabelChangedPredicate{})).
 		Complete(r)
 }
 
@@ -61,7 +61,7 @@ func (r *groups) Reconcile(ctx context.Context, req reconcile.Request) (reconcil
 	for i := range local.Items {
 		err := r.updateStatus(ctx, &local.Items[i], several)
 		if err == nil {
-			err = r.claimAPIs(ctx, &local.Items[i])
+			err = r.claimAPIs(ctx, &local.Items[i], local.Items)
 		}
 		errs = append(errs, client.IgnoreNotFound(err))
 	}
@@ -69,7 +69,7 @@ func (r *groups) Reconcile(ctx context.Context, req reconcile.Request) (reconcil
 }
 
 func (r *groups) updateStatus(ctx context.Context, group *operatorsv1.OperatorGroup, several *opgroup.Problem) error {
-	namespaces := component.MetadataList(namespaceKind)
+	namespaces := component.MetadataList(component.NamespaceKind)
 	if opgroup.Selects(group) {
 		if err := r.cache.List(ctx, namespaces, client.UnsafeDisableDeepCopy); err != nil {
 			return err
@@ -113,15 +113,12 @@ func setStatus(group *operatorsv1.OperatorGroup, targets []string, invalid error
 	}
 }
 
-func (r *groups) claimAPIs(ctx context.Context, group *operatorsv1.OperatorGroup) error {
-	var relevant operatorsv1.OperatorGroupList
+func (r *groups) claimAPIs(ctx context.Context, group *operatorsv1.OperatorGroup, neighbours []operatorsv1.OperatorGroup) error {
 	var local olm.CSVList
-	if err := errors.Join(
-		r.client.List(ctx, &relevant, client.InNamespace(group.Namespace), client.UnsafeDisableDeepCopy),
-		r.cache.List(ctx, &local, client.InNamespace(group.Namespace), client.UnsafeDisableDeepCopy),
-	); err != nil {
+	if err := r.cache.List(ctx, &local, client.InNamespace(group.Namespace), client.UnsafeDisableDeepCopy); err != nil {
 		return err
 	}
+	relevant := slices.Clone(neighbours)
 	csvs := make([]*operatorsv1alpha1.ClusterServiceVersion, len(local.Items))
 	for i := range local.Items {
 		csvs[i] = &local.Items[i].ClusterServiceVersion
@@ -129,9 +126,9 @@ func (r *groups) claimAPIs(ctx context.Context, group *operatorsv1.OperatorGroup
 		if err != nil {
 			return err
 		}
-		relevant.Items = append(relevant.Items, holders...)
+		relevant = append(relevant, holders...)
 	}
-	claims := opgroup.Claims(group, csvs, relevant.Items)
+	claims := opgroup.Claims(group, csvs, relevant)
 	if slices.Equal(claims, opgroup.Held(group)) {
 		return nil
 	}
@@ -151,29 +148,27 @@ func ownNamespace(_ context.Context, obj client.Object) []reconcile.Request {
 
 // selfAndRivals adds the namespaces with a CSV that wants an API which the group holds, or held.
 func (r *groups) selfAndRivals(ctx context.Context, obj client.Object) []reconcile.Request {
+	providers, err := wiring.Providers(ctx, r.cache, opgroup.Held(obj.(*operatorsv1.OperatorGroup)))
+	if err != nil {
+		log.FromContext(ctx).Error(err, "finding the providers of a group's APIs")
+	}
 	requests := ownNamespace(ctx, obj)
-	for _, api := range opgroup.Held(obj.(*operatorsv1.OperatorGroup)) {
-		var providers olm.CSVList
-		if err := r.cache.List(ctx, &providers, client.MatchingFields{byAPI: string(api)}, client.UnsafeDisableDeepCopy); err != nil {
-			log.FromContext(ctx).Error(err, "finding the providers of an API", "api", api)
-		}
-		for i := range providers.Items {
-			requests = append(requests, ownNamespace(ctx, &providers.Items[i])...)
-		}
+	for _, csv := range providers {
+		requests = append(requests, reconcile.Request{NamespacedName: types.NamespacedName{Namespace: csv.Namespace}})
 	}
 	return requests
 }
 
 // selecting finds the groups whose selector matches a namespace.
 func (r *groups) selecting(ctx context.Context, obj client.Object) (requests []reconcile.Request) {
-	var candidates operatorsv1.OperatorGroupList
-	if err := r.cache.List(ctx, &candidates, client.MatchingFields{byTarget: anySelector}, client.UnsafeDisableDeepCopy); err != nil {
+	candidates, err := wiring.Selecting(ctx, r.cache)
+	if err != nil {
 		log.FromContext(ctx).Error(err, "finding the OperatorGroups with a selector")
 	}
 	namespace := []metav1.PartialObjectMetadata{*obj.(*metav1.PartialObjectMetadata)}
-	for i := range candidates.Items {
-		if targets, _ := opgroup.Targets(&candidates.Items[i], namespace); len(targets) > 0 {
-			requests = append(requests, ownNamespace(ctx, &candidates.Items[i])...)
+	for i := range candidates {
+		if targets, _ := opgroup.Targets(&candidates[i], namespace); len(targets) > 0 {
+			requests = append(requests, ownNamespace(ctx, &candidates[i])...)
 		}
 	}
 	return requests

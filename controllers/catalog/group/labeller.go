@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"triptych.dev/triptych/controllers/catalog/wiring"
 	"triptych.dev/triptych/internal/component"
 	"triptych.dev/triptych/internal/opgroup"
 )
@@ -29,28 +30,29 @@ type labeller struct {
 func (r *labeller) setup(mgr manager.Manager) error {
 	return builder.ControllerManagedBy(mgr).Named("operatorgroup-labels").
 		WithOptions(component.ControllerOptions(4)).
-		For(component.Metadata(namespaceKind), builder.WithPredicates(predicate.LabelChangedPredicate{})).
+		For(component.Metadata(component.NamespaceKind), builder.WithPredicates(predicate.LabelChangedPredicate{})).
 		Watches(&operatorsv1.OperatorGroup{}, handler.EnqueueRequestsFromMapFunc(targetsOf)).
 		Complete(r)
 }
 
 func targetsOf(_ context.Context, obj client.Object) (requests []reconcile.Request) {
-	for _, name := range targetKeys(obj) {
+	group := obj.(*operatorsv1.OperatorGroup)
+	for _, name := range slices.Concat(group.Spec.TargetNamespaces, group.Status.Namespaces) {
 		requests = append(requests, reconcile.Request{NamespacedName: types.NamespacedName{Name: name}})
 	}
 	return requests
 }
 
 func (r *labeller) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	namespace := component.Metadata(namespaceKind)
+	namespace := component.Metadata(component.NamespaceKind)
 	if err := r.client.Get(ctx, req.NamespacedName, namespace); err != nil {
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
-	var targeting operatorsv1.OperatorGroupList
-	if err := r.cache.List(ctx, &targeting, client.MatchingFields{byTarget: req.Name}, client.UnsafeDisableDeepCopy); err != nil {
+	targeting, err := wiring.Targeting(ctx, r.cache, req.Name)
+	if err != nil {
 		return reconcile.Result{}, err
 	}
-	changes := labelChanges(req.Name, namespace.Labels, targeting.Items)
+	changes := labelChanges(req.Name, namespace.Labels, targeting)
 	if len(changes) == 0 {
 		return reconcile.Result{}, nil
 	}

@@ -35,6 +35,8 @@ type roles struct {
 	verified sync.Map
 }
 
+var roleKind = rbacv1.SchemeGroupVersion.WithKind("ClusterRole")
+
 type roleKey struct {
 	group client.ObjectKey
 	level opgroup.Level

@@ -7,7 +7,6 @@ import (
 	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
 	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
 	operatorsv2 "github.com/operator-framework/api/pkg/operators/v2"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -73,7 +72,7 @@ func (s *Store) Input(ctx context.Context, n *Namespace, csv *olm.CSV, c claim.C
 		if target == metav1.NamespaceAll {
 			continue
 		}
-		namespace := NamespaceMetadata()
+		namespace := component.Metadata(component.NamespaceKind)
 		err := s.mgr.GetClient().Get(ctx, client.ObjectKey{Name: target}, namespace)
 		if client.IgnoreNotFound(err) != nil {
 			return in, err
@@ -103,9 +102,4 @@ func (s *Store) Lineage(c claim.Claimant) []Held {
 		held = slices.Concat(held, s.Owned(types.NamespacedName{Namespace: c.Namespace, Name: name}))
 	}
 	return held
-}
-
-// NamespaceMetadata returns a Namespace in the form that is cached.
-func NamespaceMetadata() *metav1.PartialObjectMetadata {
-	return component.Metadata(corev1.SchemeGroupVersion.WithKind("Namespace"))
 }

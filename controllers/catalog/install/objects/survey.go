@@ -60,12 +60,16 @@ func (s *Store) Survey(ctx context.Context, c claim.Claimant, wanted []render.Ob
 		}
 		if s.Lacks(&change.Object) {
 			change.Action = Skip
-		} else if change.Live = s.Known(change.Key); change.Live == nil || !s.settled(c, change) {
-			if _, known := s.known(change.Key); !known && c.UID == "" && likelyAbsent(&change.Object) {
-				s.remember(change.Key, outcome{}, rememberAbsence)
-			}
-			open = append(open, change)
+			continue
 		}
+		var known bool
+		if change.Live, known = s.known(change.Key); change.Live != nil && s.settled(c, change) {
+			continue
+		}
+		if !known && c.UID == "" && likelyAbsent(&change.Object) {
+			s.remember(change.Key, outcome{}, rememberAbsence)
+		}
+		open = append(open, change)
 	}
 	return changes, each(open, func(change *Change) error { return s.survey(ctx, c, change) })
 }

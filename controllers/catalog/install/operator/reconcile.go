@@ -46,13 +46,8 @@ type reconciler struct {
 
 // memory is what is kept of a CSV between passes, to spare them API calls.
 type memory struct {
-	uid types.UID
-	// unpack names the BundleUnpack that stubs and origin are of.
-	unpack string
-	stubs  []render.Object
-	origin bundles.Origin
-	// draft is dropped once the CSV has succeeded, and passes are rare.
-	draft draft
+	uid     types.UID
+	outline outline
 	// secrets are the serving certificates, by Deployment.
 	secrets map[string]*corev1.Secret
 	// rounds limits the passes that write.
@@ -124,7 +119,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		err = errors.Join(err, p.save(ctx, &cached, verdict))
 	}
 	if p.csv.Status.Phase == operatorsv1alpha1.CSVPhaseSucceeded {
-		p.draft = draft{}
+		p.outline.draft = draft{}
 	}
 	if err != nil {
 		return reconcile.Result{}, err

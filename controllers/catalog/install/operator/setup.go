@@ -62,7 +62,7 @@ func Setup(env wiring.Env, store *objects.Store, loader *bundles.Loader) error {
 		Watches(&v1alpha1.BundleUnpack{}, r.where(func(obj client.Object, csv *olm.CSV) bool {
 			return csv.Annotations[render.AnnotationUnpack] == obj.GetName()
 		})).
-		Watches(objects.NamespaceMetadata(), handler.EnqueueRequestsFromMapFunc(r.targeting), builder.WithPredicates(predicate.Funcs{
+		Watches(component.Metadata(component.NamespaceKind), handler.EnqueueRequestsFromMapFunc(r.targeting), builder.WithPredicates(predicate.Funcs{
 			CreateFunc: func(e event.CreateEvent) bool { return !e.IsInInitialList },
 			UpdateFunc: func(event.UpdateEvent) bool { return false },
 		})).
@@ -70,7 +70,7 @@ func Setup(env wiring.Env, store *objects.Store, loader *bundles.Loader) error {
 		Complete(r)
 }
 
-// matching returns requests for the CSVs of a namespace, or of all if it is empty, that match.
+// matching returns requests for the CSVs of a namespace that match.
 func (r *reconciler) matching(ctx context.Context, namespace string, match func(*olm.CSV) bool) []reconcile.Request {
 	var requests []reconcile.Request
 	for _, csv := range r.neighbours(ctx, namespace) {
@@ -80,6 +80,8 @@ func (r *reconciler) matching(ctx context.Context, namespace string, match func(
 	}
 	return requests
 }
+
+func every(*olm.CSV) bool { return true }
 
 func (r *reconciler) neighbours(ctx context.Context, namespace string) lifecycle.Neighbours {
 	var csvs olm.CSVList
@@ -123,12 +125,14 @@ func (r *reconciler) groupChanged(ctx context.Context, before, after client.Obje
 		// An API that is held both before and after is no news to anybody.
 		was, is := opgroup.Held(old), opgroup.Held(group)
 		held = slices.DeleteFunc(held, func(api opgroup.API) bool { return slices.Contains(was, api) && slices.Contains(is, api) })
+	} else {
+		for _, request := range r.matching(ctx, group.Namespace, every) {
+			q.Add(request)
+		}
 	}
-	for _, request := range r.matching(ctx, "", func(csv *olm.CSV) bool {
-		return csv.Namespace == group.Namespace && !onlyClaims || len(held) > 0 &&
-			slices.ContainsFunc(opgroup.Provided(&csv.ClusterServiceVersion), func(api opgroup.API) bool { return slices.Contains(held, api) })
-	}) {
-		q.Add(request)
+	providers, _ := wiring.Providers(ctx, r.client, held)
+	for _, csv := range providers {
+		q.Add(reconcile.Request{NamespacedName: csv})
 	}
 }
 
@@ -161,13 +165,10 @@ func (r *reconciler) subscriptionDeleted(ctx context.Context, e event.DeleteEven
 
 // targeting returns the CSVs whose group lists a namespace that has come or gone.
 func (r *reconciler) targeting(ctx context.Context, namespace client.Object) []reconcile.Request {
-	var groups operatorsv1.OperatorGroupList
-	_ = r.client.List(ctx, &groups, client.UnsafeDisableDeepCopy)
+	groups, _ := wiring.Targeting(ctx, r.client, namespace.GetName())
 	var requests []reconcile.Request
-	for i := range groups.Items {
-		if group := &groups.Items[i]; slices.Contains(group.Status.Namespaces, namespace.GetName()) {
-			requests = append(requests, r.matching(ctx, group.Namespace, func(*olm.CSV) bool { return true })...)
-		}
+	for i := range groups {
+		requests = append(requests, r.matching(ctx, groups[i].Namespace, every)...)
 	}
 	return requests
 }

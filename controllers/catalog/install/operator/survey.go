@@ -25,12 +25,12 @@ func (p *pass) survey(ctx context.Context) (*lifecycle.Verdict, error) {
 		return nil, err
 	}
 	request := p.csv.Annotations[render.AnnotationUnpack]
-	if request != p.unpack {
-		p.unpack, p.stubs, p.origin, p.draft = "", nil, bundles.Origin{}, draft{}
+	if request != p.outline.unpack {
+		p.outline = outline{}
 	}
-	if p.complete = p.unpack != ""; p.complete {
-		in.Shipped = p.stubs
-		if p.changes, err = p.store.Survey(ctx, p.writer.Claimant, p.draft.of(in)); err != nil || !slices.ContainsFunc(p.changes, needsContent) {
+	if p.complete = p.outline.unpack != ""; p.complete {
+		in.Shipped = p.outline.stubs
+		if p.changes, err = p.store.Survey(ctx, p.writer.Claimant, p.outline.draft.of(in)); err != nil || !slices.ContainsFunc(p.changes, needsContent) {
 			return nil, err
 		}
 	}
@@ -45,7 +45,7 @@ func (p *pass) survey(ctx context.Context) (*lifecycle.Verdict, error) {
 			return nil, err
 		} else {
 			in.Shipped, p.complete = b.Shipped, true
-			p.unpack, p.stubs, p.origin, p.draft = request, render.Stubs(b.Shipped), b.Origin, draft{}
+			p.outline = outline{unpack: request, stubs: render.Stubs(b.Shipped), origin: b.Origin}
 		}
 	}
 	if p.changes, err = p.store.Survey(ctx, p.writer.Claimant, render.Operator(in)); err != nil {
@@ -58,6 +58,16 @@ func (p *pass) survey(ctx context.Context) (*lifecycle.Verdict, error) {
 		}
 	}
 	return nil, nil
+}
+
+// outline is what is kept of a bundle: enough to tell whether its objects need a write.
+type outline struct {
+	// unpack names the bundle's BundleUnpack.
+	unpack string
+	stubs  []render.Object
+	origin bundles.Origin
+	// draft is dropped once the CSV has succeeded, and passes are rare.
+	draft draft
 }
 
 // draft is the last rendering. An install takes dozens of passes, one for each change to a CRD or a Deployment, all with the same input.
@@ -95,7 +105,7 @@ func (p *pass) checkRights(ctx context.Context) (_ *lifecycle.Verdict, err error
 	if p.writer.Account, err = p.store.AccountOf(p.namespace.Group); err != nil {
 		return nil, err
 	}
-	p.writer.Vouched, err = p.loader.Vouched(ctx, p.origin, &p.csv.ClusterServiceVersion)
+	p.writer.Vouched, err = p.loader.Vouched(ctx, p.outline.origin, &p.csv.ClusterServiceVersion)
 	if unavailable, ok := errors.AsType[*bundles.Unavailable](err); ok {
 		if p.poll(); len(objects.Writes(p.changes, func(c *objects.Change) bool { return c.Rights == render.AsVouched })) > 0 {
 			return p.wait(unavailable.Message), nil
