@@ -69,7 +69,7 @@ func TestFaults(t *testing.T) {
 			w.live(t, d, want, 0)
 		}
 		// The long silence outlasts the slowest retry.
-		w.live(t, d, want, time.Duration(either(4, 35))*time.Second)
+		w.live(t, d, want, time.Duration(either(2, 35))*time.Second)
 	}
 
 	t.Run("kills", func(t *testing.T) {
@@ -105,14 +105,15 @@ func TestFaults(t *testing.T) {
 func checkUndisturbed(t *testing.T, stages [3]state) {
 	t.Helper()
 	for pattern, want := range map[string][3]int{
-		`^InstallPlan `:                     {2, 4, 0},
-		`^ClusterServiceVersion home/app\.`: {1, 1, 0},
-		`^Deployment `:                      {3, 3, 1},
-		`^ValidatingWebhookConfiguration `:  {1, 1, 0},
-		`^CustomResourceDefinition `:        {3, 3, 3},
-		`strategy: Webhook`:                 {1, 1, 0},
-		`attenuatedServiceAccountRef`:       {1, 2, 0},
-		`^Widget target/precious`:           {0, 1, 1},
+		`^InstallPlan `:                                  {2, 4, 0},
+		`^ClusterServiceVersion home/app\.`:              {1, 1, 0},
+		`^Deployment `:                                   {3, 3, 1},
+		`^ValidatingWebhookConfiguration `:               {1, 1, 0},
+		`^CustomResourceDefinition `:                     {3, 3, 3},
+		`strategy: Webhook`:                              {1, 1, 0},
+		`attenuatedServiceAccountRef`:                    {1, 2, 0},
+		`^Widget target/precious`:                        {0, 1, 1},
+		`(?s)^Namespace /target.*olm.operatorgroup.uid/`: {1, 1, 1},
 	} {
 		if got := [3]int{stages[0].count(pattern), stages[1].count(pattern), stages[2].count(pattern)}; got != want {
 			t.Errorf("the stages leave %v objects that match %s, want %v", got, pattern, want)

@@ -28,15 +28,18 @@ var kinds = []string{
 	"triptych.dev/v1alpha1 BundleUnpack InstalledOperator UpgradeGate",
 	"apps/v1 Deployment",
 	"batch/v1 Job",
-	"v1 ConfigMap Secret Service ServiceAccount",
+	"v1 Namespace ConfigMap Secret Service ServiceAccount",
 	"rbac.authorization.k8s.io/v1 Role RoleBinding ClusterRole ClusterRoleBinding",
 	"admissionregistration.k8s.io/v1 ValidatingWebhookConfiguration",
 	"app.example.com/v1 Widget",
 	"apiextensions.k8s.io/v1 CustomResourceDefinition",
 }
 
-// objects returns what exists and did not before the first life.
-func (w *world) objects(t *testing.T) []unstructured.Unstructured {
+// marked are the kinds of which the components also change objects that were there before.
+var marked = []string{"Namespace", "ServiceAccount", "UpgradeGate"}
+
+// objects returns what exists and did not before the first life, and all of the kinds in also.
+func (w *world) objects(t *testing.T, also ...string) []unstructured.Unstructured {
 	t.Helper()
 	var all []unstructured.Unstructured
 	for _, line := range kinds {
@@ -51,7 +54,9 @@ func (w *world) objects(t *testing.T) []unstructured.Unstructured {
 			all = append(all, list.Items...)
 		}
 	}
-	return slices.DeleteFunc(all, func(obj unstructured.Unstructured) bool { return w.before[obj.GetUID()] })
+	return slices.DeleteFunc(all, func(obj unstructured.Unstructured) bool {
+		return w.before[obj.GetUID()] && !slices.Contains(also, obj.GetKind())
+	})
 }
 
 // state is the text of each object, less what differs between two good runs.
@@ -81,7 +86,7 @@ func strip(value any) {
 func (w *world) capture(t *testing.T) state {
 	t.Helper()
 	var s state
-	objects := collectGarbage(w.objects(t))
+	objects := collectGarbage(w.objects(t, marked...))
 	certificate := placeholders(objects)
 	for _, obj := range objects {
 		if obj.GetKind() == "ClusterServiceVersion" {

@@ -96,7 +96,7 @@ func (w *world) clearFaults() {
 
 // live installs two operators and a dependency, upgrades the two and uninstalls them,
 // and returns what the cluster holds after each stage. That must be want, where it is given.
-// After the upgrade, when there is most to go wrong, it also listens for writes as long as silence.
+// After each it also listens for writes, as long as silence.
 func (w *world) live(t *testing.T, d disturbance, want [3]state, silence time.Duration) [3]state {
 	t.Helper()
 	source := fixture.Source(component.DefaultGlobalCatalogNamespace, "faults", w.catalog)
@@ -117,7 +117,7 @@ func (w *world) live(t *testing.T, d disturbance, want [3]state, silence time.Du
 		ObjectMeta: fixture.Meta("", "what-if"),
 		Spec:       v1alpha1.UpgradeGateSpec{Platform: v1alpha1.PlatformOpenShift, CurrentVersion: "4.17"},
 	}
-	stage := func(want state, silence time.Duration, act, await func()) state {
+	stage := func(want state, act, await func()) state {
 		func() {
 			defer d.during(t, w, act)()
 			await()
@@ -126,7 +126,7 @@ func (w *world) live(t *testing.T, d disturbance, want [3]state, silence time.Du
 	}
 	defer w.reset(t)
 
-	installed := stage(want[0], 0,
+	installed := stage(want[0],
 		func() {
 			d.create(t, []client.Object{source, fixture.Group(home, target), global, subs[0], subs[1], gate})
 		},
@@ -136,7 +136,7 @@ func (w *world) live(t *testing.T, d disturbance, want [3]state, silence time.Du
 			cluster.AwaitSucceeded(t, scoped, "converter.v1.0.0")
 		})
 	suite.Eventually(t, func() error { return cluster.TryApply(t.Context(), target, widget) })
-	upgraded := stage(want[1], silence,
+	upgraded := stage(want[1],
 		each(func(sub *operatorsv1alpha1.Subscription) {
 			cluster.Edit(t, sub, func() { delete(sub.Annotations, v1alpha1.AnnotationVersion) })
 		}),
@@ -144,7 +144,7 @@ func (w *world) live(t *testing.T, d disturbance, want [3]state, silence time.Du
 			cluster.AwaitSucceeded(t, sub.Namespace, sub.Name+".v1.1.0")
 			cluster.AwaitGone(t, fixture.CSV(sub.Namespace, sub.Name+".v1.0.0"))
 		}))
-	removed := stage(want[2], 0,
+	removed := stage(want[2],
 		each(func(sub *operatorsv1alpha1.Subscription) { suite.Must(t, cluster.Client.Delete(t.Context(), sub)) }),
 		each(func(sub *operatorsv1alpha1.Subscription) {
 			cluster.AwaitGone(t, fixture.CSV(sub.Namespace, sub.Name+".v1.1.0"))
