@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -16,6 +15,7 @@ import (
 
 	"triptych.dev/triptych/api/v1alpha1"
 	"triptych.dev/triptych/internal/component"
+	"triptych.dev/triptych/internal/parallel"
 	"triptych.dev/triptych/internal/rollout"
 )
 
@@ -24,19 +24,13 @@ const parallelWrites = 16
 
 // each writes all the items side by side, whichever of them fail.
 func each[T any](ctx context.Context, items []T, write func(context.Context, T) error) error {
-	var group errgroup.Group
-	group.SetLimit(parallelWrites)
-	errs := make([]error, len(items))
-	for i, item := range items {
-		group.Go(func() error {
-			// Nothing can be created in a namespace that is being deleted, and nothing needs to be.
-			if err := write(ctx, item); !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
-				errs[i] = err
-			}
-			return nil
-		})
-	}
-	return errors.Join(group.Wait(), errors.Join(errs...))
+	return errors.Join(parallel.Each(items, parallelWrites, func(item T) error {
+		// Nothing can be created in a namespace that is being deleted, and nothing needs to be.
+		if err := write(ctx, item); !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+			return err
+		}
+		return nil
+	})...)
 }
 
 // refusal returns err if trying again will not by itself change the answer, which makes it worth a status.

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -65,24 +64,6 @@ func IsTerminating(err error) bool {
 // isSchemaError goes by the text, since the API server reports this as an internal error.
 func isSchemaError(err error) bool {
 	return err != nil && strings.Contains(err.Error(), "failed to create typed patch object")
-}
-
-// parallelism bounds the calls that one operator has in flight.
-const parallelism = 16
-
-// each runs do on all items side by side, and goes on after an error so that all causes are reported together.
-func each[T any](items []T, do func(T) error) error {
-	errs := make([]error, len(items))
-	var group errgroup.Group
-	group.SetLimit(parallelism)
-	for i, item := range items {
-		group.Go(func() error {
-			errs[i] = do(item)
-			return nil
-		})
-	}
-	_ = group.Wait()
-	return Combine(errs)
 }
 
 // Combine returns one Refusal only if all the errors are refusals, so that its message is complete and does not waver.

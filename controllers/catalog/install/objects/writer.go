@@ -18,6 +18,7 @@ import (
 
 	"triptych.dev/triptych/internal/claim"
 	"triptych.dev/triptych/internal/olm"
+	"triptych.dev/triptych/internal/parallel"
 	"triptych.dev/triptych/internal/render"
 )
 
@@ -49,6 +50,14 @@ func (w *Writer) Client(rights render.Rights) client.Client {
 		return w.Account.client
 	}
 	return w.mgr.GetClient()
+}
+
+// parallelism bounds the calls that one operator has in flight.
+const parallelism = 16
+
+// each goes on after an error, so that all causes are reported together.
+func each[T any](items []T, do func(T) error) error {
+	return Combine(parallel.Each(items, parallelism, do))
 }
 
 // Apply makes the writes, side by side.

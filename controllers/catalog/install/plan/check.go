@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
-	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -19,6 +18,7 @@ import (
 	"triptych.dev/triptych/internal/lifecycle"
 	"triptych.dev/triptych/internal/olm"
 	"triptych.dev/triptych/internal/opgroup"
+	"triptych.dev/triptych/internal/parallel"
 	"triptych.dev/triptych/internal/permit"
 	"triptych.dev/triptych/internal/render"
 )
@@ -77,19 +77,8 @@ const parallelBundles = 8
 
 // each runs do on the bundles side by side: on all, or on those yet to be installed.
 func (p *pass) each(do func(*install) error, all bool) error {
-	errs := make([]error, len(p.installs))
-	var group errgroup.Group
-	group.SetLimit(parallelBundles)
-	for i, in := range p.installs {
-		if all || !in.done {
-			group.Go(func() error {
-				errs[i] = do(in)
-				return nil
-			})
-		}
-	}
-	_ = group.Wait()
-	return objects.Combine(errs)
+	chosen := slices.DeleteFunc(slices.Clone(p.installs), func(in *install) bool { return in.done && !all })
+	return objects.Combine(parallel.Each(chosen, parallelBundles, do))
 }
 
 // check finds all that would stop the plan halfway, from the cheapest checks to the dearest. It writes nothing.
