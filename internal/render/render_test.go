@@ -114,6 +114,32 @@ func TestGolden(t *testing.T) {
 	}
 }
 
+func TestSameSeesEveryInputThatChangesTheObjects(t *testing.T) {
+	b := load(t, "serving")
+	for name, c := range map[string]struct {
+		edit func(*render.Input)
+		same bool
+	}{
+		"status":       {func(in *render.Input) { in.CSV.ResourceVersion, in.CSV.Status.Phase = "2", "Succeeded" }, true},
+		"spec":         {func(in *render.Input) { in.CSV.Generation++ }, false},
+		"labels":       {func(in *render.Input) { metav1.SetMetaDataLabel(&in.CSV.ObjectMeta, "a", "b") }, false},
+		"annotations":  {func(in *render.Input) { in.CSV.Annotations["a"] = "b" }, false},
+		"group":        {func(in *render.Input) { in.Group.UID = "another" }, false},
+		"targets":      {func(in *render.Input) { in.Targets = []string{"team"} }, false},
+		"config":       {func(in *render.Input) { in.Config = parse[operatorsv1alpha1.SubscriptionConfig](t, config) }, false},
+		"proxy":        {func(in *render.Input) { in.Proxy = []corev1.EnvVar{{Name: "NO_PROXY"}} }, false},
+		"certificates": {func(in *render.Input) { clear(in.Certificates) }, false},
+		"webhooks":     {func(in *render.Input) { in.WebhookNames = map[render.Key]string{{Name: "a"}: "b"} }, false},
+		"none yet":     {func(in *render.Input) { *in = render.Input{} }, false},
+	} {
+		before := input(b)
+		c.edit(&before)
+		if got := before.Same(input(b)); got != c.same {
+			t.Errorf("%s: Same is %t", name, got)
+		}
+	}
+}
+
 func podOf(t *testing.T, in render.Input) corev1.PodSpec {
 	t.Helper()
 	var d appsv1.Deployment
