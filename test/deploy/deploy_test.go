@@ -73,6 +73,7 @@ func TestDeployWithoutOLM(t *testing.T) {
 		t.Errorf("a misspelt component gave %v: %s", err, out)
 	}
 
+	sh.run(`kubectl create deployment catalog-operator --image=tenant.invalid/shop --replicas=0`)
 	sh.run(`make deploy COMPONENTS="unpacker upgradegate"`)
 	sh.expect(deployments, "triptych-unpacker triptych-upgradegate")
 	sh.expect(`kubectl get -n triptych-system deployment triptych-unpacker -o jsonpath='{..image} {..env[?(@.name=="TRIPTYCH_IMAGE")].value}'`, image+" "+image)
@@ -99,13 +100,18 @@ func TestDeployWithoutOLM(t *testing.T) {
 	sh.expect(deployments, "")
 	sh.expect(kept, before)
 	sh.expect(`kubectl get clusteroperators -o jsonpath='{.items[*].metadata.name}'`, "operator-lifecycle-manager")
+
+	sh.run(`kubectl create clusterrolebinding olm --clusterrole=cluster-admin --serviceaccount=default:default`)
+	sh.expect(`make -s deploy | grep -c "OLM is installed"`, "1")
 }
 
 // The installer stands in for OLM's own here: it leaves OLM's CRDs in a form that differs from the module's.
 func TestInstallerThenDeployBesideOLM(t *testing.T) {
 	sh := emptyCluster(t)
+	sh.expect(`make -s build-installer COMPONENTS=unpacker && grep -hc '^kind: Deployment' dist/install{,-beside-olm}.yaml`, "1\n1")
 	sh.run(`make build-installer && kubectl apply -f dist/install.yaml`)
 	sh.expect(deployments, "triptych-catalog triptych-unpacker triptych-upgradegate")
+	sh.expect(`kubectl get deployments -n triptych-system -o jsonpath='{..args}' | grep -c -e --create-global-operator-group`, "1")
 
 	sh.run(`kubectl create deployment olm-operator -n olm --image=olm.invalid/olm --replicas=0 2>/dev/null
 		kubectl wait --for condition=Established crd --all`)
@@ -115,6 +121,14 @@ func TestInstallerThenDeployBesideOLM(t *testing.T) {
 		t.Errorf("make deploy did not mention OLM:\n%s", out)
 	}
 	sh.expect(olms, before)
+}
+
+func TestOverlaysSetTheirFlags(t *testing.T) {
+	sh := newShell(t)
+	sh.expect(`kubectl kustomize config/installer | grep -c -e --create-global-operator-group`, "1")
+	sh.expect(`kubectl kustomize config/openshift | grep -c -e --global-catalog-namespace=openshift-marketplace`, "2")
+	// Three containers, and the image of unpacker's Jobs.
+	sh.expect(`kubectl kustomize config/openshift | grep -c registry.example.com/triptych:0.1.0`, "4")
 }
 
 func TestEachComponentBuildsAlone(t *testing.T) {
