@@ -1,4 +1,4 @@
-# Example alerts, for the Prometheus Operator. Only the leader reports a gate, hence max.
+# Example alerts, for the Prometheus Operator. Only the leader reports, hence max.
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
@@ -24,3 +24,21 @@ spec:
           annotations:
             summary: The upgrade gate cannot tell, or is not running.
             description: See `kubectl describe upgradegate cluster` and the Deployment triptych-upgradegate.
+    - name: triptych-catalog
+      rules:
+        - alert: TriptychOperatorNotReady
+          expr: max by (namespace, name) (triptych_subscription_ready) == 0
+          for: 30m
+          labels:
+            severity: warning
+          annotations:
+            summary: A Subscription's operator is not running.
+            description: "The Ready condition of Subscription {{ $labels.namespace }}/{{ $labels.name }} says why."
+        - alert: TriptychCatalogUnavailable
+          expr: max by (namespace, name) (triptych_catalog_ready) == 0 or max by (namespace, name) (triptych_catalog_stale) == 1
+          for: 1h
+          labels:
+            severity: warning
+          annotations:
+            summary: A catalog cannot be loaded or refreshed, so its operators get no updates.
+            description: "The status of CatalogSource {{ $labels.namespace }}/{{ $labels.name }} says why."

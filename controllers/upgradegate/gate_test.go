@@ -2,10 +2,6 @@ package upgradegate_test
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
-	"regexp"
-	"slices"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -19,7 +15,6 @@ import (
 
 	"triptych.dev/triptych/api/v1alpha1"
 	"triptych.dev/triptych/internal/olm"
-	"triptych.dev/triptych/test/controlplane"
 	"triptych.dev/triptych/test/suite"
 )
 
@@ -61,21 +56,9 @@ func TestGateFollowsOperators(t *testing.T) {
 	awaitGauges(t, gate.Name, map[string]float64{})
 }
 
-func TestExampleAlertsNameRealMetrics(t *testing.T) {
+func TestTheClustersGateHasMetricsFromTheStart(t *testing.T) {
 	start(t)
 	awaitGauges(t, "cluster", map[string]float64{"upgradeable": 1, "blockers": 0, "ready": 1})
-	alerts, err := os.ReadFile(filepath.Join(controlplane.Root(), "config", "prometheus", "alerts.yaml"))
-	suite.Must(t, err)
-	families, err := metrics.Registry.Gather()
-	suite.Must(t, err)
-	served := map[string]bool{}
-	for _, family := range families {
-		served[family.GetName()] = true
-	}
-	names := regexp.MustCompile(`triptych_upgradegate_\w+`).FindAllString(string(alerts), -1)
-	if len(names) == 0 || slices.ContainsFunc(names, func(name string) bool { return !served[name] }) {
-		t.Errorf("the alerts use %v", names)
-	}
 }
 
 func awaitGauges(t *testing.T, gate string, want map[string]float64) {

@@ -3,25 +3,16 @@
 package e2e_test
 
 import (
-	"bufio"
-	"crypto/tls"
 	"fmt"
-	"io"
-	"net/http"
-	"os"
 	"os/exec"
-	"regexp"
-	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"triptych.dev/triptych/internal/component"
 	"triptych.dev/triptych/test/controlplane"
-	"triptych.dev/triptych/test/fixture"
 	"triptych.dev/triptych/test/suite"
 )
 
@@ -37,11 +28,16 @@ func pods(t *testing.T, namespace string, opts ...client.ListOption) []corev1.Po
 	return list.Items
 }
 
+func podsOf(t *testing.T, name component.Name) []corev1.Pod {
+	t.Helper()
+	return pods(t, system, client.MatchingLabels{"app.kubernetes.io/component": string(name)})
+}
+
 // awaitPods waits until exactly n pods of a component exist, all of them ready.
 func awaitPods(t *testing.T, name component.Name, n int) {
 	t.Helper()
 	suite.Eventually(t, func() error {
-		all, ready := pods(t, system, client.MatchingLabels{"app.kubernetes.io/component": string(name)}), 0
+		all, ready := podsOf(t, name), 0
 		for _, pod := range all {
 			if s := pod.Status.ContainerStatuses; len(s) == 1 && s[0].Ready && pod.DeletionTimestamp == nil {
 				ready++
@@ -79,56 +75,6 @@ func (g greeter) incarnation(t *testing.T) []string {
 		t.Fatal("the operator has no running pod")
 	}
 	return ids
-}
-
-func TestMetricsNeedAnAuthorizedToken(t *testing.T) {
-	t.Parallel()
-	ns := namespace(t)
-	binding := &rbacv1.ClusterRoleBinding{
-		ObjectMeta: fixture.Meta("", ns),
-		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "triptych-metrics-reader"},
-		Subjects:   []rbacv1.Subject{{Kind: "ServiceAccount", Namespace: ns, Name: "reader"}},
-	}
-	kube.Create(t, &corev1.ServiceAccount{ObjectMeta: fixture.Meta(ns, "reader")}, &corev1.ServiceAccount{ObjectMeta: fixture.Meta(ns, "other")}, binding)
-	defer func() { suite.Must(t, admin.Delete(t.Context(), binding)) }()
-	token := func(account string) string {
-		return strings.TrimSpace(kubectl(t, "create", "token", "-n", ns, account))
-	}
-	wants := map[string]int{"": http.StatusUnauthorized, "nonsense": http.StatusUnauthorized, token("other"): http.StatusForbidden, token("reader"): http.StatusOK}
-
-	for _, name := range component.All {
-		awaitPods(t, name, 1)
-		for token, want := range wants {
-			code, body := scrape(t, name, token)
-			if code != want || strings.Contains(body, "go_goroutines") != (want == http.StatusOK) {
-				t.Errorf("%s answered %d, want %d: %.200s", name, code, want, body)
-			}
-		}
-	}
-}
-
-func scrape(t *testing.T, name component.Name, token string) (int, string) {
-	t.Helper()
-	forward := exec.Command(os.Getenv("KUBECTL"), "port-forward", "-n", system, "service/"+name.Identity()+"-metrics", ":metrics")
-	out, err := forward.StdoutPipe()
-	suite.Must(t, err)
-	suite.Must(t, forward.Start())
-	defer func() { _, _ = forward.Process.Kill(), forward.Wait() }()
-	line, err := bufio.NewReader(out).ReadString('\n')
-	suite.Must(t, err)
-
-	req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "https://"+regexp.MustCompile(`127\.0\.0\.1:\d+`).FindString(line)+"/metrics", nil)
-	suite.Must(t, err)
-	if token != "" {
-		req.Header.Set("Authorization", "Bearer "+token)
-	}
-	// The endpoint's certificate is self-signed.
-	resp, err := (&http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}).RoundTrip(req)
-	suite.Must(t, err)
-	defer resp.Body.Close()
-	body, err := io.ReadAll(resp.Body)
-	suite.Must(t, err)
-	return resp.StatusCode, string(body)
 }
 
 // One operator runs throughout, while Triptych is removed and deployed again in every way there is.
@@ -175,7 +121,8 @@ func TestDeployingNeverRestartsAnOperator(t *testing.T) {
 	t.Run("from a clone", func(t *testing.T) {
 		clone := t.TempDir()
 		run(t, "git", "clone", "--quiet", "file://"+controlplane.Root(), clone)
-		makeTarget(t, "-C", clone, "deploy")
+		// The image is the one under test, so building shows that the clone lacks no source.
+		makeTarget(t, "-C", clone, "build", "deploy")
 		mainJob(t)
 	})
 

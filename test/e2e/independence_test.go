@@ -11,6 +11,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -157,18 +158,22 @@ func TestLosingTheLeaders(t *testing.T) {
 		t.Cleanup(func() { setReplicas(t, name, 1) })
 	}
 	awaitAll(t, 2)
-	lost := map[component.Name]string{}
+	// With no new pod to be had, only the standby can take over.
+	quota := &corev1.ResourceQuota{
+		ObjectMeta: fixture.Meta(system, "no-replacements"),
+		Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("0")}},
+	}
+	kube.Create(t, quota)
+	t.Cleanup(func() { suite.Must(t, admin.Delete(context.Background(), quota)) })
+	kubectl(t, "wait", "-n", system, "resourcequota", quota.Name, "--for=jsonpath={.status.hard.pods}=0")
 	for _, name := range component.All {
-		lost[name] = leader(t, name)
-		suite.Must(t, admin.Delete(t.Context(), &corev1.Pod{ObjectMeta: fixture.Meta(system, lost[name])}, client.GracePeriodSeconds(0)))
+		suite.Must(t, admin.Delete(t.Context(), &corev1.Pod{ObjectMeta: fixture.Meta(system, leader(t, name))}, client.GracePeriodSeconds(0)))
 	}
 	mainJob(t)
-	for name, pod := range lost {
-		suite.Eventually(t, func() error {
-			if leader(t, name) == pod {
-				return fmt.Errorf("%s still holds the lease", pod)
-			}
-			return nil
-		})
+	awaitAll(t, 1)
+	for _, name := range component.All {
+		if standby, holder := podsOf(t, name)[0].Name, leader(t, name); holder != standby {
+			t.Errorf("%s holds the lease, and not %s", holder, standby)
+		}
 	}
 }

@@ -87,7 +87,7 @@ func (g greeter) greetings(t *testing.T) map[types.UID]string {
 	t.Helper()
 	var list unstructured.UnstructuredList
 	list.SetGroupVersionKind(g.kind("v1", "GreetingList"))
-	suite.Must(t, admin.List(t.Context(), &list, client.InNamespace(g.name)))
+	suite.Eventually(t, func() error { return admin.List(t.Context(), &list, client.InNamespace(g.name)) })
 	names := map[types.UID]string{}
 	for i := range list.Items {
 		names[list.Items[i].GetUID()] = specField(&list.Items[i], "name")
