@@ -157,7 +157,7 @@ func (s *Store) remember(key render.Key, o outcome, lifetime time.Duration) {
 	defer s.mu.Unlock()
 	now := time.Now()
 	if now.Sub(s.purged) > rememberWrites {
-		maps.DeleteFunc(s.recent, func(_ render.Key, o outcome) bool { return now.After(o.expires) })
+		maps.DeleteFunc(s.recent, func(_ render.Key, o outcome) bool { return o.written == nil && now.After(o.expires) })
 		s.purged = now
 	}
 	o.expires = now.Add(lifetime)
@@ -167,7 +167,20 @@ func (s *Store) remember(key render.Key, o outcome, lifetime time.Duration) {
 	case o.written == nil && o.deleted == "" && s.recent[key].written != nil:
 		// A write has overtaken the look that found nothing.
 	default:
-		s.recent[key] = o
+		if s.recent[key] = o; o.written != nil {
+			time.AfterFunc(lifetime, func() { s.doubt(key) })
+		}
+	}
+}
+
+// doubt has the owners look again at an object whose write never showed in the cache.
+// If it was deleted while the watch was lost, no event will tell of it.
+func (s *Store) doubt(key render.Key) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if r := s.recent[key]; r.written != nil && !time.Now().Before(r.expires) {
+		delete(s.recent, key)
+		s.announce(key, csvsOf(key.Kind, r.written))
 	}
 }
 

@@ -198,7 +198,12 @@ func (s *Store) observe(kind *render.Kind, w *watch, before, after any) {
 	if kind == render.CRD {
 		s.dropUnserved(key.Name, after)
 	}
-	for _, csv := range slices.Concat(csvsOf(kind, before), csvsOf(kind, after)) {
+	s.announce(key, slices.Concat(csvsOf(kind, before), csvsOf(kind, after)))
+}
+
+// announce enqueues an object's owners, and the CSVs that follow it.
+func (s *Store) announce(key render.Key, owners []string) {
+	for _, csv := range owners {
 		s.notify(parseName(csv))
 	}
 	for csv := range s.interested[key] {
