@@ -57,6 +57,11 @@ func BenchmarkInstall(tb *testing.B) {
 		b.record("CPU time of the controllers (s)", b.usage(controllers).CPU.Seconds())
 		b.clear(sites)
 		b.must(b.client.Delete(b.Context(), source))
+
+		_, source = b.publish(bundles...)
+		b.quiet(b.mark())
+		b.record("A second CatalogSource on the same base image, to READY (s)", b.serve(source))
+		b.must(b.client.Delete(b.Context(), source))
 	}
 }
 
@@ -90,7 +95,10 @@ func (b *bench) generatedSites(n int) (*operatorsv1alpha1.CatalogSource, []site)
 	return source, b.sites(catalog.Bundles)
 }
 
-// The runs go side by side, since each mostly waits.
+// apart is more than an install takes.
+const apart = 4 * time.Second
+
+// The runs overlap, since each mostly waits, but start apart so that their installs do not.
 func BenchmarkLateImage(tb *testing.B) {
 	b := connect(tb)
 	source, sites := b.generatedSites(*runs)
@@ -106,6 +114,8 @@ func BenchmarkLateImage(tb *testing.B) {
 
 	results := make(chan float64, len(sites))
 	for i, s := range sites {
+		time.Sleep(apart)
+		stagger(i)
 		sub := fixture.Subscription(s.group.Namespace, s.Package, source)
 		b.Create(b, sub)
 		go func() {

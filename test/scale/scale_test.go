@@ -9,6 +9,7 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/discovery"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -89,6 +91,18 @@ func launch(b *testing.B, cp *controlplane.ControlPlane) (pids []int) {
 	return pids
 }
 
+// apiServerCPU returns the seconds that the API server has used, which tells its growth from ours.
+func apiServerCPU(b *testing.B, cp *controlplane.ControlPlane) (seconds float64) {
+	api, err := discovery.NewDiscoveryClientForConfig(cp.Config)
+	suite.Must(b, err)
+	metrics, err := api.RESTClient().Get().AbsPath("/metrics").DoRaw(b.Context())
+	suite.Must(b, err)
+	_, value, _ := strings.Cut(string(metrics), "\nprocess_cpu_seconds_total ")
+	_, err = fmt.Sscan(value, &seconds)
+	suite.Must(b, err)
+	return seconds
+}
+
 func (s size) run(b *testing.B) {
 	cp, err := controlplane.Start(b.Context())
 	suite.Must(b, err)
@@ -118,12 +132,13 @@ func (s size) run(b *testing.B) {
 		}
 		allRunning <- len(running) == s.operators
 	}()
-	start := time.Now()
+	before, start := apiServerCPU(b, cp), time.Now()
 	create(b, cp.Client, s.operators, func(i int) client.Object { return fixture.Subscription(namespace(i), operator(i), source) })
 	if !<-allRunning {
 		b.Fatal("the watch ended before all operators ran")
 	}
 	b.ReportMetric(time.Since(start).Seconds(), "s")
+	b.ReportMetric(apiServerCPU(b, cp)-before, "apiserver-cpu-s")
 
 	time.Sleep(3 * time.Second)
 	usage, err := measure.Processes(pids...)
