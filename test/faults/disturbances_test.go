@@ -166,7 +166,11 @@ func (r *restarts) during(t *testing.T, _ *world, act func()) func() {
 	if r.injected.Load() < int64(r.stages) {
 		r.injected.Add(1)
 		time.Sleep(time.Duration(r.dice.roll(200)) * time.Millisecond)
+		// The stand-in starts afresh. After many restarts its watch would back off for up to
+		// two minutes, once for the refused connection and once for its expired version.
+		stopStandIn()
 		suite.Must(t, cluster.RestartAPIServer())
+		stopStandIn = cluster.Go(cluster.RunStandIn)
 	}
 	return func() {}
 }

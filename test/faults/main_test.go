@@ -23,15 +23,16 @@ var (
 	long = flag.Bool("long", false, "kill each binary 1,000 times, and run the other faults for 20 rounds")
 	seed = flag.Uint64("seed", 1, "seed of the faults")
 
-	cluster *suite.Cluster
-	bin     string
+	cluster     *suite.Cluster
+	bin         string
+	stopStandIn func()
 )
 
 func TestMain(m *testing.M) {
 	suite.Patience = 90 * time.Second
 	os.Exit(suite.Main(m, func(c *suite.Cluster) {
 		cluster = c
-		c.Go(c.RunStandIn)
+		stopStandIn = c.Go(c.RunStandIn)
 	}))
 }
 
