@@ -70,14 +70,29 @@ func MayBeCostly(data []byte) bool {
 	if bytes.Count(data, []byte("{")) > maxMaps {
 		return true
 	}
-	for word := range bytes.FieldsFuncSeq(data, endsWord) {
-		if word[0] <= '9' || word[0] == 'e' || word[0] == 'E' {
+	// Every object that is read passes through here, so only the words with four digits in a row are looked at.
+	for i, digits := 0, 0; i < len(data); i++ {
+		if digits++; (data[i] < '0' || data[i] > '9') && data[i] != '.' {
+			digits = 0
+		}
+		if digits == 4 {
+			word, end := wordAt(data, i)
 			if hugeNumber.Match(word) {
 				return true
 			}
+			i, digits = end, 0
 		}
 	}
 	return false
+}
+
+// wordAt returns the word around an index, and where it ends.
+func wordAt(data []byte, i int) (word []byte, end int) {
+	end = len(data)
+	if n := bytes.IndexFunc(data[i:], endsWord); n >= 0 {
+		end = i + n
+	}
+	return bytes.TrimLeftFunc(data[max(bytes.LastIndexFunc(data[:i], endsWord), 0):end], endsWord), end
 }
 
 // hugeNumber matches a number with a four-digit exponent or a hundred digits. A quantity is computed to its last digit.

@@ -23,12 +23,13 @@ func TestAValueThatCannotBeReadCostsOnlyItself(t *testing.T) {
 	cpu := func(value string) string { return `{"resources":{"limits":{"cpu":` + value + `}}}` }
 	for config, want := range map[string]string{
 		`{"volumes":[{},{"secret":{"defaultMode":99999999999}}]}`: "volumes[1].secret.defaultMode cannot be read: the number 99999999999",
-		cpu(`"1e1.5"`):            "limits.cpu cannot be read",
-		cpu(`{}`):                 "limits.cpu cannot be read",
-		cpu(`"1e-999999999"`):     "3 in its exponent",
-		cpu(`" -.5E+999999999 "`): "3 in its exponent",
-		cpu(`1e-999999999`):       "3 in its exponent",
-		cpu(`"` + strings.Repeat("9", 500) + `Ki"`):              "at most 99 digits",
+		cpu(`"1e1.5"`):                              "limits.cpu cannot be read",
+		cpu(`{}`):                                   "limits.cpu cannot be read",
+		cpu(`"1e-999999999"`):                       "3 in its exponent",
+		cpu(`" -.5E+999999999 "`):                   "3 in its exponent",
+		cpu("\"\u2003e99999999\""):                  "3 in its exponent",
+		cpu(`1e-999999999`):                         "3 in its exponent",
+		cpu(`"` + strings.Repeat("9", 500) + `Ki"`): "at most 99 digits",
 		`{"volumes":[` + strings.Repeat("{},", 100_000) + `{}]}`: "volumes cannot be read: the object's lists",
 	} {
 		sub, _ := subscription(t, `"spec":{"name":"widget","config":`+config+`},"status":{"installedCSV":"widget.v1"}`)
