@@ -4,7 +4,6 @@ package bundle
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"strconv"
@@ -12,7 +11,6 @@ import (
 	"unicode"
 
 	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
-	"golang.org/x/sync/semaphore"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"triptych.dev/triptych/internal/shared/olm"
@@ -126,9 +124,9 @@ func (f Files) Size() (size int64) {
 	return size
 }
 
-// A process parses one costly bundle at a time, and the ordinary ones beside it. Parsing takes many times
-// a file's size in memory and waits for nothing, so doing more of it at once would gain no time.
-var costly, ordinary = semaphore.NewWeighted(1), semaphore.NewWeighted(2 * maxOrdinaryCost)
+// A process parses one costly bundle at a time, and two ordinary ones beside it. Parsing takes many times
+// a file's size in memory and waits for nothing, so doing more of it at once would gain little time.
+var costly, ordinary = make(chan struct{}, 1), make(chan struct{}, 2)
 
 const maxOrdinaryCost = 24 << 20
 
@@ -143,12 +141,12 @@ func parse(files Files, onlyNames bool) (*Bundle, error) {
 	if err := checkFiles(files); err != nil {
 		return nil, err
 	}
-	turn, weight := ordinary, files.Cost()
-	if weight > maxOrdinaryCost {
-		turn, weight = costly, 1
+	turn := ordinary
+	if files.Cost() > maxOrdinaryCost {
+		turn = costly
 	}
-	_ = turn.Acquire(context.Background(), weight) // Only a context that ends can make it fail.
-	defer turn.Release(weight)
+	turn <- struct{}{}
+	defer func() { <-turn }()
 
 	p := &parser{bundle: Bundle{FirstWarning: map[string]string{}}, reader: newReader(), onlyNames: onlyNames}
 	for _, step := range []func(Files) error{p.readAnnotations, p.readManifests, p.readProperties} {
