@@ -39,34 +39,49 @@ type publisher struct {
 }
 
 func (r *publisher) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	parts, err := r.partsOf(ctx, req.Name)
-	if err != nil {
-		return reconcile.Result{}, err
-	}
 	op := &operatorsv1.Operator{}
 	switch err := r.client.Get(ctx, req.NamespacedName, op); {
-	case apierrors.IsNotFound(err) && slices.ContainsFunc(parts, func(p part) bool { return p.founds(req.Name) }):
-		op.Name = req.Name
-		return reconcile.Result{}, client.IgnoreAlreadyExists(r.client.Create(ctx, op, "objects have its label"))
+	case apierrors.IsNotFound(err):
+		r.release(req.Name)
+		return reconcile.Result{}, r.create(ctx, req.Name)
 	case err != nil:
-		r.release(req.Name)
-		return reconcile.Result{}, client.IgnoreNotFound(err)
+		return reconcile.Result{}, err
 	}
-	components := componentsOf(req.Name, parts)
-	if len(parts) > 0 && equality.Semantic.DeepEqual(op.Status.Components, components) {
-		r.release(req.Name)
-		return reconcile.Result{}, nil
+	// Each object of an install brings a pass, so the wait is decided before they are all listed.
+	parts, err := r.partsOf(ctx, req.Name, drivers)
+	if err != nil {
+		return reconcile.Result{}, err
 	}
 	if wait := r.hold(req.Name, parts); wait > 0 {
 		return reconcile.Result{RequeueAfter: wait}, nil
 	}
 	r.release(req.Name)
+	return reconcile.Result{}, client.IgnoreNotFound(r.update(ctx, op))
+}
+
+func (r *publisher) create(ctx context.Context, name string) error {
+	parts, err := r.partsOf(ctx, name, r.components)
+	if err != nil || !slices.ContainsFunc(parts, func(p part) bool { return p.founds(name) }) {
+		return err
+	}
+	op := &operatorsv1.Operator{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	return client.IgnoreAlreadyExists(r.client.Create(ctx, op, "objects have its label"))
+}
+
+func (r *publisher) update(ctx context.Context, op *operatorsv1.Operator) error {
+	parts, err := r.partsOf(ctx, op.Name, r.components)
+	if err != nil {
+		return err
+	}
 	if len(parts) == 0 {
-		err := r.client.Delete(ctx, op, "no object has its label", client.Preconditions{UID: &op.UID})
-		return reconcile.Result{}, client.IgnoreNotFound(err)
+		return r.client.Delete(ctx, op, "no object has its label", client.Preconditions{UID: &op.UID})
+	}
+	components := componentsOf(op.Name, parts)
+	if equality.Semantic.DeepEqual(op.Status.Components, components) {
+		return nil
 	}
 	op.Status.Components = components
-	return reconcile.Result{}, client.IgnoreNotFound(r.client.UpdateStatus(ctx, op, "its objects have changed"))
+	return r.client.UpdateStatus(ctx, op, "its objects have changed")
 }
 
 // The two delays run apart, under these keys.
@@ -89,9 +104,9 @@ func (r *publisher) release(name string) {
 	r.debouncer.Release(rest)
 }
 
-// partsOf returns the objects with an operator's label, in the order of its status. They are the cache's own.
-func (r *publisher) partsOf(ctx context.Context, name string) (parts []part, _ error) {
-	for _, kind := range r.components {
+// partsOf returns the objects of those kinds with an operator's label, in the order of its status. They are the cache's own.
+func (r *publisher) partsOf(ctx context.Context, name string, kinds []component) (parts []part, _ error) {
+	for _, kind := range kinds {
 		var list runtime.Object = manager.MetadataList(kind.GroupVersionKind)
 		var err error
 		if _, isMetadata := kind.object.(*metav1.PartialObjectMetadata); !isMetadata {

@@ -44,13 +44,15 @@ type component struct {
 	object client.Object
 }
 
+// drivers are the kinds whose status tells that an install is under way.
+var drivers = []component{
+	{operatorsv1alpha1.SchemeGroupVersion.WithKind(operatorsv1alpha1.SubscriptionKind), &operatorsv1alpha1.Subscription{}},
+	{operatorsv1alpha1.SchemeGroupVersion.WithKind(operatorsv1alpha1.InstallPlanKind), &operatorsv1alpha1.InstallPlan{}},
+	{operatorsv1alpha1.SchemeGroupVersion.WithKind(operatorsv1alpha1.ClusterServiceVersionKind), &olm.CSV{}},
+}
+
 func components() []component {
-	kind := operatorsv1alpha1.SchemeGroupVersion.WithKind
-	all := []component{
-		{kind(operatorsv1alpha1.SubscriptionKind), &operatorsv1alpha1.Subscription{}},
-		{kind(operatorsv1alpha1.InstallPlanKind), &operatorsv1alpha1.InstallPlan{}},
-		{kind(operatorsv1alpha1.ClusterServiceVersionKind), &olm.CSV{}},
-	}
+	all := slices.Clone(drivers)
 	for _, k := range render.Kinds {
 		if k.IsComponent() {
 			all = append(all, component{k.GroupVersionKind, apply.CachedAs(k)})
