@@ -37,9 +37,7 @@ func Setup(env setup.Env) error {
 		env: env, client: c, cache: mgr.GetCache(), live: mgr.GetAPIReader(), lane: mgr.Lane,
 		debouncer: conditions.NewDebouncer(mgr.Clock), updates: updatesCache{lists: map[string]map[string]cachedUpdates{}},
 	}
-	itsNamespace := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) []reconcile.Request {
-		return namespaces(obj.GetNamespace())
-	})
+	itsNamespace := handler.EnqueueRequestsFromMapFunc(watch.OwnNamespace)
 	b := builder.ControllerManagedBy(mgr).Named("installedoperator").WithOptions(mgr.ControllerOptions(workers))
 	for _, kind := range []client.Object{
 		&olm.CSV{}, &v1alpha1.InstalledOperator{}, &operatorsv1alpha1.Subscription{},

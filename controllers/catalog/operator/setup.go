@@ -26,6 +26,7 @@ import (
 	"triptych.dev/triptych/internal/catalog/setup"
 	"triptych.dev/triptych/internal/shared/conditions"
 	"triptych.dev/triptych/internal/shared/olm"
+	"triptych.dev/triptych/internal/shared/watch"
 )
 
 // +kubebuilder:rbac:groups=operators.coreos.com,resources=operators,verbs=get;list;watch;create;delete
@@ -93,9 +94,7 @@ func Setup(env setup.Env) error {
 		}
 		b = b.Watches(kind.object, labelled)
 	}
-	itsNamespace := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) []reconcile.Request {
-		return []reconcile.Request{{NamespacedName: types.NamespacedName{Namespace: obj.GetNamespace()}}}
-	})
+	itsNamespace := handler.EnqueueRequestsFromMapFunc(watch.OwnNamespace)
 	return errors.Join(b.Complete(r), builder.ControllerManagedBy(mgr).Named("operator-labels").WithOptions(mgr.ControllerOptions(workers)).
 		Watches(&operatorsv1alpha1.Subscription{}, itsNamespace).
 		Watches(&operatorsv1alpha1.InstallPlan{}, itsNamespace, builder.WithPredicates(predicate.LabelChangedPredicate{})).

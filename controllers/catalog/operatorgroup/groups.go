@@ -26,6 +26,7 @@ import (
 	"triptych.dev/triptych/internal/shared/manager"
 	"triptych.dev/triptych/internal/shared/olm"
 	"triptych.dev/triptych/internal/shared/trace"
+	"triptych.dev/triptych/internal/shared/watch"
 )
 
 // +kubebuilder:rbac:groups=operators.coreos.com,resources=operatorgroups,verbs=get;list;watch;patch
@@ -51,7 +52,7 @@ func (r *groups) setup(mgr *manager.Manager) error {
 	return builder.ControllerManagedBy(mgr).Named("operatorgroup").
 		WithOptions(mgr.ControllerOptions(4)).
 		Watches(&operatorsv1.OperatorGroup{}, handler.EnqueueRequestsFromMapFunc(r.selfAndCompetitors)).
-		Watches(&olm.CSV{}, handler.EnqueueRequestsFromMapFunc(ownNamespace), builder.WithPredicates(stakeChanged)).
+		Watches(&olm.CSV{}, handler.EnqueueRequestsFromMapFunc(watch.OwnNamespace), builder.WithPredicates(stakeChanged)).
 		Watches(&olm.CSV{}, handler.EnqueueRequestsFromMapFunc(r.competitorsOfCSV), builder.WithPredicates(stopsRunning)).
 		WatchesRawSource(r.verdicts.Changes.MappedSource(func(_ context.Context, csv types.NamespacedName) []reconcile.Request {
 			return []reconcile.Request{{NamespacedName: types.NamespacedName{Namespace: csv.Namespace}}}

@@ -15,6 +15,7 @@ import (
 	"triptych.dev/triptych/internal/catalog/operatorgroup"
 	"triptych.dev/triptych/internal/catalog/query"
 	"triptych.dev/triptych/internal/shared/olm"
+	"triptych.dev/triptych/internal/shared/watch"
 )
 
 // stakeChanged passes the changes to a CSV that can alter what its group claims.
@@ -36,13 +37,9 @@ func (r *groups) competitorsOfCSV(ctx context.Context, obj client.Object) []reco
 	return r.wanting(ctx, operatorgroup.Provided(obj.(*olm.CSV)))
 }
 
-func ownNamespace(_ context.Context, obj client.Object) []reconcile.Request {
-	return []reconcile.Request{{NamespacedName: types.NamespacedName{Namespace: obj.GetNamespace()}}}
-}
-
 // selfAndCompetitors adds the namespaces with a CSV that wants an API which the group holds, or held.
 func (r *groups) selfAndCompetitors(ctx context.Context, obj client.Object) []reconcile.Request {
-	return append(ownNamespace(ctx, obj), r.wanting(ctx, operatorgroup.Held(obj.(*operatorsv1.OperatorGroup)))...)
+	return append(watch.OwnNamespace(ctx, obj), r.wanting(ctx, operatorgroup.Held(obj.(*operatorsv1.OperatorGroup)))...)
 }
 
 func (r *groups) wanting(ctx context.Context, apis []operatorgroup.API) (requests []reconcile.Request) {
@@ -65,7 +62,7 @@ func (r *groups) selecting(ctx context.Context, obj client.Object) (requests []r
 	namespace := []metav1.PartialObjectMetadata{*obj.(*metav1.PartialObjectMetadata)}
 	for i := range candidates {
 		if targets, _ := operatorgroup.Targets(&candidates[i], namespace); len(targets) > 0 {
-			requests = append(requests, ownNamespace(ctx, &candidates[i])...)
+			requests = append(requests, watch.OwnNamespace(ctx, &candidates[i])...)
 		}
 	}
 	return requests

@@ -25,6 +25,7 @@ import (
 	"triptych.dev/triptych/internal/shared/manager"
 	"triptych.dev/triptych/internal/shared/olm"
 	"triptych.dev/triptych/internal/shared/trace"
+	"triptych.dev/triptych/internal/shared/watch"
 )
 
 // +kubebuilder:rbac:groups=operators.coreos.com,resources=clusterserviceversions,verbs=get;list;watch;delete
@@ -59,9 +60,7 @@ func (r copies) setup(mgr *manager.Manager) error {
 		return err
 	}
 	r.cache = own
-	itsNamespace := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, csv client.Object) []reconcile.Request {
-		return []reconcile.Request{{NamespacedName: types.NamespacedName{Namespace: csv.GetNamespace()}}}
-	})
+	itsNamespace := handler.EnqueueRequestsFromMapFunc(watch.OwnNamespace)
 	present := predicate.Funcs{DeleteFunc: func(event.DeleteEvent) bool { return false }}
 	return errors.Join(mgr.Add(own), builder.ControllerManagedBy(mgr).Named("copied-csvs").WithOptions(mgr.ControllerOptions(4)).
 		WatchesRawSource(source.Kind[client.Object](own, manager.Metadata(csvKind), itsNamespace, present)).
