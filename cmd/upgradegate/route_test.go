@@ -1,10 +1,14 @@
 package main
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"triptych.dev/triptych/internal/shared/cli"
+	"triptych.dev/triptych/internal/upgradegate/verdict"
 )
 
 const widget = `
@@ -76,5 +80,39 @@ func TestRouteAndStrictExitStatus(t *testing.T) {
 		if exit, stdout, stderr := run(t, tc.stdin, tc.args+" -f -"); exit != tc.exit || !strings.Contains(stdout+stderr, tc.says) {
 			t.Errorf("%s: want %d and %q, got %d\nstdout: %s\nstderr: %s", tc.args, tc.exit, tc.says, exit, stdout, stderr)
 		}
+	}
+}
+
+func TestARolledBackVersionIsAvoidedOrNamed(t *testing.T) {
+	const hold = "widget.v3 was taken back."
+	graph := func(limitOfV2 string) string {
+		return widget + widgetGraph[:strings.Index(widgetGraph, "    - {name: widget.v1")] + `
+    - {name: widget.v1, version: 1.0.0, next: [{channel: stable, to: [2, 1]}]}
+    - {name: widget.v2, version: 2.0.0, maxKubernetesVersion: "` + limitOfV2 + `"}
+    - {name: widget.v3, version: 3.0.0, hold: ` + hold + `}
+`
+	}
+	const args = " -f - --current 1.34 --target 1.35"
+	if _, got, _ := run(t, strings.Replace(graph("1.35"), ", hold: "+hold, "", 1), "route"+args); !strings.Contains(got, "3.0.0") {
+		t.Errorf("without a rollback the route should take the newest:\n%s", got)
+	}
+	if _, got, _ := run(t, graph("1.35"), "route"+args); !strings.Contains(got, "2.0.0") || strings.Contains(got, "3.0.0") {
+		t.Errorf("the route should avoid what was rolled back:\n%s", got)
+	}
+	for _, command := range []string{"route", "check"} {
+		if _, got, _ := run(t, graph("1.34"), command+args); !strings.Contains(got, "3.0.0") || !strings.Contains(got, hold) {
+			t.Errorf("%s should name the rollback of the only update that will do:\n%s", command, got)
+		}
+	}
+}
+
+func TestStrictCannotTellWithoutAllTheEvidence(t *testing.T) {
+	v := verdict.Verdict{Unchecked: []string{"the API server's metrics are forbidden"}}
+	if err := (&question{}).exit(v, true); err != nil {
+		t.Errorf("without --strict: %v", err)
+	}
+	err := (&question{strict: true}).exit(v, true)
+	if err == nil || errors.Is(err, cli.ErrNo) || !strings.Contains(err.Error(), v.Unchecked[0]) {
+		t.Errorf("with --strict: %v", err)
 	}
 }

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -16,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
 	"triptych.dev/triptych/api/v1alpha1"
 	"triptych.dev/triptych/controllers/catalog"
@@ -106,21 +103,9 @@ func TestAnInstallThroughARenamingMirror(t *testing.T) {
 
 // The CRDs come while the components run, as their objects' changes do.
 func becomeOpenShift(t *testing.T) {
-	dir, err := exec.Command("go", "list", "-f", "{{.Dir}}", "github.com/openshift/api/config/v1").Output()
-	suite.Must(t, err)
-	options := envtest.CRDInstallOptions{ErrorIfPathMissing: true, MaxTime: suite.Timeout}
-	for _, resource := range []string{"imagedigestmirrorsets", "imagetagmirrorsets", "images"} {
-		options.Paths = append(options.Paths, filepath.Join(strings.TrimSpace(string(dir)), "zz_generated.crd-manifests",
-			"0000_10_config-operator_01_"+resource+".crd.yaml"))
-	}
-	crds, err := envtest.InstallCRDs(cluster.Config, options)
-	suite.Must(t, err)
-	t.Cleanup(func() {
-		for _, crd := range crds {
-			suite.Must(t, cluster.Client.Delete(context.Background(), crd))
-			cluster.AwaitGone(t, crd)
-		}
-	})
+	const prefix = "0000_10_config-operator_01_"
+	cluster.InstallOpenShiftCRDs(t, "config/v1",
+		prefix+"imagedigestmirrorsets.crd.yaml", prefix+"imagetagmirrorsets.crd.yaml", prefix+"images.crd.yaml")
 }
 
 func TestOpenShiftsConfigurationIsFollowed(t *testing.T) {

@@ -94,21 +94,25 @@ func createCatalog(t *testing.T, namespace string) *operatorsv1alpha1.CatalogSou
 	return catalog
 }
 
-func publish(catalog *operatorsv1alpha1.CatalogSource) {
-	env.Catalogs.Put(model.Snapshot{Source: client.ObjectKeyFromObject(
-		catalog), UID: catalog.UID, Index: &model.Index{Packages: map[string]*model.Package{"widget": {
+func publish(catalog *operatorsv1alpha1.CatalogSource, edits ...func(*model.Package)) {
+	pkg := &model.Package{
 		Name: "widget", DefaultChannel: "stable",
 		Channels: map[string]*model.Channel{
 			"stable": {Name: "stable", Entries: []model.Entry{{Name: "widget.v1"}, {Name: "widget.v2", Replaces: "widget.v1"}}},
 		},
 		Bundles: map[string]*model.Bundle{
-			"widget.v1": {Name: "widget.v1", Version: semver.MustParse("1.0.0")},
+			"widget.v1": {Package: "widget", Name: "widget.v1", Version: semver.MustParse("1.0.0")},
 			"widget.v2": {
-				Name: "widget.v2", Version: semver.MustParse("2.0.0"),
+				Package: "widget", Name: "widget.v2", Version: semver.MustParse("2.0.0"),
 				Properties: []olm.Property{{Type: olm.PropertyMaxOpenShiftVersion, Value: json.RawMessage("4.10")}},
 			},
 		},
-	}}}})
+	}
+	for _, edit := range edits {
+		edit(pkg)
+	}
+	index := &model.Index{Packages: map[string]*model.Package{pkg.Name: pkg}}
+	env.Catalogs.Put(model.Snapshot{Source: client.ObjectKeyFromObject(catalog), UID: catalog.UID, Index: index})
 }
 
 // subscribe makes a Subscription to widget that has installed a CSV.

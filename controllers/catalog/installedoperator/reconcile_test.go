@@ -1,6 +1,7 @@
 package installedoperator
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -220,6 +221,44 @@ func TestUpdatesComeOnlyFromVisibleCatalogs(t *testing.T) {
 	foreign := createCatalog(t, cluster.Namespace(t))
 	cluster.Edit(t, sub, func() { sub.Spec.CatalogSourceNamespace = foreign.Namespace })
 	await(t, csv, func(s installedStatus) bool { return !s.UpdatesKnown && len(s.Updates) == 0 })
+}
+
+func TestDeprecationsFollowTheCatalog(t *testing.T) {
+	t.Parallel()
+	ns := cluster.Namespace(t)
+	catalog := createCatalog(t, ns)
+	subscribe(t, ns, catalog, "widget.v1")
+	csv := createCSV(t, ns, "widget.v1", succeeded)
+	publish(catalog, func(pkg *model.Package) {
+		pkg.Deprecation, pkg.Channels["stable"].Deprecation = "Use gadget.\n", "Follow fast."
+		pkg.Bundles["widget.v1"].Deprecation, pkg.Bundles["widget.v2"].Deprecation = "It leaks.", "It is not installed."
+	})
+	want := []v1alpha1.Deprecation{
+		{Scope: "Package", Name: "widget", Message: "Use gadget."}, {Scope: "Channel", Name: "stable", Message: "Follow fast."},
+		{Scope: "Bundle", Name: "widget.v1", Message: "It leaks."},
+	}
+	await(t, csv, func(s installedStatus) bool { return cmp.Equal(want, s.Deprecations) })
+	publish(catalog)
+	await(t, csv, func(s installedStatus) bool { return s.UpdatesKnown && len(s.Deprecations) == 0 })
+}
+
+func TestTheGraphHoldsWhatWasRolledBack(t *testing.T) {
+	t.Parallel()
+	ns := cluster.Namespace(t)
+	subscribe(t, ns, createCatalog(t, ns), "widget.v1")
+	csv := createCSV(t, ns, "widget.v1", succeeded, func(csv *olm.CSV) {
+		const record = `{"format":1,"rollbacks":[{"name":"widget.v2","version":"2.0.0"}]}`
+		csv.Annotations = map[string]string{installed.AnnotationRolledBack: record}
+	})
+	held := func(want bool) func(installedStatus) bool {
+		return func(s installedStatus) bool {
+			return s.UpgradeGraph != nil && len(s.UpgradeGraph.Versions) == 2 &&
+				strings.Contains(s.UpgradeGraph.Versions[1].Hold, installed.AnnotationRolledBack) == want
+		}
+	}
+	await(t, csv, held(true))
+	cluster.Edit(t, csv, func() { delete(csv.Annotations, installed.AnnotationRolledBack) })
+	await(t, csv, held(false))
 }
 
 func TestOnlyPassingStatesAreHeld(t *testing.T) {

@@ -29,6 +29,7 @@ func TestRemedyFromAListOfUpdates(t *testing.T) {
 		s.Subscription, s.Channel, s.UpdatesKnown, s.Updates = "w", "stable", true, updates
 		return s
 	}
+	window := []v1alpha1.Setting{{Field: olm.SettingWindows, Value: `[{"start":"02:00"}]`, Source: "InstallPolicy a/nights"}}
 	for name, tc := range map[string]struct {
 		status       state
 		target, want string
@@ -61,6 +62,20 @@ func TestRemedyFromAListOfUpdates(t *testing.T) {
 		"awaiting approval": {
 			status: following(state{PlanAwaitingApproval: "install-a"}, up("2", "stable", 1, "4.20")),
 			want:   "Update to 2 (w.v2) in channel stable. InstallPlan install-a is awaiting approval.",
+		},
+		"Manual approval, before there is a plan": {
+			status: following(state{ManualApproval: true, Settings: window}, up("2", "stable", 1, "4.20")),
+			want:   "Update to 2 (w.v2) in channel stable. Subscription w asks for approval of each InstallPlan.",
+		},
+		"a window": {
+			status: following(state{Settings: window}, up("2", "stable", 1, "4.20")),
+			want:   "Update to 2 (w.v2) in channel stable. It waits for a window of InstallPolicy a/nights.",
+		},
+		"a window that the next update tells of": {
+			status: following(state{Settings: window, AvailableUpdate: &v1alpha1.AvailableUpdate{
+				HeldBy: olm.ReasonHeldByWindow, Message: "The next window opens on Saturday.",
+			}}, up("2", "stable", 1, "4.20")),
+			want: "Update to 2 (w.v2) in channel stable. The next window opens on Saturday.",
 		},
 		"pinned": {
 			status: following(state{VersionPin: "<2"}, pinnedOut(up("2", "stable", 1, "4.20"))),
