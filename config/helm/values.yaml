@@ -7,7 +7,7 @@ image:
 # Names of Secrets in Triptych's namespace, each as {name: …}.
 imagePullSecrets: []
 
-# Whether OLM runs on the cluster: true, false, or auto to look. `helm template` cannot look, and takes auto for false.
+# Whether OLM runs on the cluster: true, false, or auto to look in its usual namespaces. `helm template` takes auto for false.
 # Without OLM, the chart adds those of OLM's CRDs and namespaces that are missing.
 besideOLM: auto
 

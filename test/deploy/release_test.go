@@ -84,7 +84,7 @@ unpacker: {replicas: 0}
 catalog:
   replicas: 2
   args: ['--global-catalog-namespace=a: "b" {{ c }}']
-  env: {GOMEMLIMIT: 1500MiB}
+  env: {GOMEMLIMIT: 1500000000, NOTE: a "b"}
   resources: {limits: {memory: 2Gi}}
   nodeSelector: {role: infra}
   tolerations: [{key: infra, operator: Exists}]
@@ -96,14 +96,25 @@ END
 	mirrored := "mirror.invalid/t@sha256:" + strings.Repeat("0", 64)
 	for path, want := range map[string]string{
 		`..image`: mirrored, `..env[?(@.name=="TRIPTYCH_IMAGE")].value`: mirrored, `..imagePullSecrets[0].name`: "pull",
-		`..env[?(@.name=="GOMEMLIMIT")].value`: "1500MiB", `..env[?(@.name=="HTTPS_PROXY")].value`: "http://proxy.invalid:3128",
-		`..env[?(@.name=="NO_PROXY")].value`: "internal.invalid,$(KUBERNETES_SERVICE_HOST),.svc,.cluster.local",
-		`..args[-1]`:                         `--global-catalog-namespace=a: "b" {{ c }}`, `..tolerations[0].key`: "infra",
+		`..env[?(@.name=="GOMEMLIMIT")].value`: "1500000000", `..env[?(@.name=="NOTE")].value`: `a "b"`,
+		`..env[?(@.name=="HTTPS_PROXY")].value`: "http://proxy.invalid:3128",
+		`..env[?(@.name=="NO_PROXY")].value`:    "internal.invalid,$(KUBERNETES_SERVICE_HOST),.svc,.cluster.local",
+		`..args[-1]`:                            `--global-catalog-namespace=a: "b" {{ c }}`, `..tolerations[0].key`: "infra",
 		`..resources`:    `{"limits":{"memory":"2Gi"},"requests":{"cpu":"10m","memory":"64Mi"}}`,
 		`..nodeSelector`: `{"kubernetes.io/os":"linux","role":"infra"}`,
 	} {
 		sh.expect(`kubectl get -n triptych-system deployment triptych-catalog -o jsonpath='{`+path+`}'`, want)
 	}
+
+	t.Log("a rollback leaves OLM's CRDs and namespaces as they have become")
+	const edited = `kubectl get namespace/olm crd/subscriptions.operators.coreos.com -o jsonpath='{.items[*].metadata.resourceVersion}'`
+	sh.run(`kubectl label namespace olm pod-security.kubernetes.io/enforce=baseline --overwrite
+		kubectl patch crd subscriptions.operators.coreos.com --type json -p '[{"op": "add",
+		  "path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/newer", "value": {"type": "string"}}]'`)
+	versions := sh.run(edited)
+	sh.run(`"$HELM" rollback triptych 1 -n triptych-system --force-conflicts`)
+	sh.expect(deployments, "triptych-catalog triptych-unpacker triptych-upgradegate")
+	sh.expect(edited, versions)
 
 	sh.run(`"$HELM" uninstall triptych -n triptych-system`)
 	sh.expect(deployments, "")

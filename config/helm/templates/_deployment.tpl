@@ -33,7 +33,10 @@
     {{- $_ := set $given "NO_PROXY" (list .noProxy "$(KUBERNETES_SERVICE_HOST)" ".svc" ".cluster.local" | compact | join ",") }}
   {{- end }}
 {{- end }}
-{{- range $name, $value := $values.env }}{{ $_ := set $given $name (toString $value) }}{{ end }}
+{{- range $name, $value := $values.env }}
+  {{- /* toString would write a large number with an exponent. */}}
+  {{- $_ := set $given $name (ternary $value (toJson $value) (kindIs "string" $value)) }}
+{{- end }}
 {{- $env := list }}
 {{- range $container.env }}
   {{- if eq .name "TRIPTYCH_IMAGE" }}{{ $_ := set . "value" $image }}{{ end }}

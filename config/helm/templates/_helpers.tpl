@@ -34,6 +34,21 @@
 {{ toYaml (omit . "status") }}
 {{- end }}
 
+{{/*
+Prints a cluster-scoped object that is created if it is missing, and otherwise left as it is, whoever made it.
+As a hook it is no part of the revision, and so no rollback applies it again. A tool that only renders the chart gets no hook,
+since it cannot see what exists and would run the hook each time. Without a delete policy, Helm deletes before it creates.
+*/}}
+{{- define "triptych.ifMissing" -}}
+{{- if not (lookup .apiVersion .kind "" .metadata.name) }}
+  {{- if lookup "v1" "Namespace" "" "kube-system" }}
+    {{- $hook := dict "helm.sh/hook" "pre-install,pre-upgrade" "helm.sh/hook-delete-policy" "hook-failed" }}
+    {{- $_ := set .metadata "annotations" (merge $hook (.metadata.annotations | default dict)) }}
+  {{- end }}
+  {{- include "triptych.kept" . }}
+{{- end }}
+{{- end }}
+
 {{/* Takes the root and the release's own image. */}}
 {{- define "triptych.image" -}}
 {{- $image := (first .).Values.image }}

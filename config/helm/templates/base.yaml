@@ -6,7 +6,7 @@
   {{- else if ne .kind "Namespace" }}
 ---
 {{ toYaml . }}
-  {{- else if and (ne $namespace $.Release.Namespace) (not (lookup "v1" "Namespace" "" $namespace)) }}
-    {{- include "triptych.kept" . }}
+  {{- else if ne $namespace $.Release.Namespace }}
+    {{- include "triptych.ifMissing" . }}
   {{- end }}
 {{- end }}
