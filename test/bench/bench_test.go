@@ -62,6 +62,9 @@ func BenchmarkInstall(tb *testing.B) {
 		b.record("Its peak (MiB)", peak()+b.usage(catalogs).AnonymousMiB)
 		stopSampling()
 		b.record("CPU time of the controllers (s)", b.usage(controllers).CPU.Seconds())
+		if run == *runs-1 {
+			b.idle(slices.Concat(controllers, catalogs))
+		}
 		b.clear(sites)
 		b.must(b.client.Delete(b.Context(), source))
 
@@ -70,6 +73,15 @@ func BenchmarkInstall(tb *testing.B) {
 		b.record("A second CatalogSource on the same base image, to READY (s)", b.serve(source))
 		b.must(b.client.Delete(b.Context(), source))
 	}
+}
+
+// idle measures a product that has nothing to do. Go collects garbage every two minutes even then, and slowly hands memory back.
+func (b *bench) idle(pods []corev1.Pod) {
+	before := b.usage(pods)
+	time.Sleep(*idleFor)
+	after := b.usage(pods)
+	b.record("Anonymous memory after idling (MiB)", after.AnonymousMiB)
+	b.record("CPU time while idling (s)", (after.CPU - before.CPU).Seconds())
 }
 
 // stagger starts the nth single install at its own fraction of a second. The kubelet looks at its

@@ -41,6 +41,7 @@ import (
 
 var (
 	runs        = flag.Int("runs", 3, "how often each measure is taken")
+	idleFor     = flag.Duration("idle", 5*time.Minute, "how long the product idles after the last run's installs")
 	catalogBase = flag.String("catalog-base", "", "image that catalogs are built on; OLM needs one that serves /configs")
 	pauseImage  = flag.String("pause-image", "", "image of a container that only sleeps; by default REGISTRY/pause:latest")
 	auditLog    = flag.String("audit-log", filepath.Join(os.Getenv("NODE_CLUSTER_DIR"), "log", "audit.jsonl"), "the API server's audit log")
