@@ -85,8 +85,9 @@ func TestRouteAndStrictExitStatus(t *testing.T) {
 
 func TestARolledBackVersionIsAvoidedOrNamed(t *testing.T) {
 	const hold = "widget.v3 was taken back."
+	withoutVersions, _, _ := strings.Cut(widgetGraph, "    - {name: widget.v1")
 	graph := func(limitOfV2 string) string {
-		return widget + widgetGraph[:strings.Index(widgetGraph, "    - {name: widget.v1")] + `
+		return widget + withoutVersions + `
     - {name: widget.v1, version: 1.0.0, next: [{channel: stable, to: [2, 1]}]}
     - {name: widget.v2, version: 2.0.0, maxKubernetesVersion: "` + limitOfV2 + `"}
     - {name: widget.v3, version: 3.0.0, hold: ` + hold + `}
